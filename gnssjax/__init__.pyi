@@ -1,0 +1,3 @@
+from . import gnss as gnss
+from . import io as io
+from .exceptions import InputError as InputError

@@ -1,0 +1,3 @@
+from gnssjax.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Physics, in NumPy float64."""

@@ -1,0 +1,1 @@
+"""One module a file format, to and from tables."""

@@ -1,0 +1,111 @@
+"""The satellites that a log saw, at the moments when their signals left."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnssjax.exceptions import InputError
+from gnssjax.gnss.broadcast import Indices, States, broadcast_states
+from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
+from gnssjax.gnss.frames import Floats
+from gnssjax.gnss.group_delay import group_delays_m
+from gnssjax.gnss.orbits import VALID_S, Orbits, satellite_states
+from gnssjax.gnss.time import seconds_to_datetime
+
+POSITION = ["sat_x_m", "sat_y_m", "sat_z_m"]
+VELOCITY = ["sat_vx_mps", "sat_vy_mps", "sat_vz_mps"]
+NOMINAL_RANGE_M = 2.3e7
+_LONGEST_ARC_GAP_S = 600
+
+
+class Sky(NamedTuple):
+    """States for the sights of a log. A sight is one satellite in one epoch."""
+
+    sight: Indices  # [row]
+    lead: Indices  # [sight], the row whose pseudorange dates it
+    satellite: pd.Categorical  # [sight]
+    states: States  # [sight], before Earth rotation
+    unhealthy: NDArray[np.bool_]  # [sight]
+    clock_m: Floats  # [row], with the signal's group delay
+    jump: States  # [sight], the step in the states where the source of the orbit has just changed, and otherwise 0
+
+
+def sky_from_columns(observations: pd.DataFrame) -> Sky:
+    """The states that a log brings with it. Each row is a sight."""
+    values = observations.reindex(columns=[*POSITION, *VELOCITY, "sat_clock_m", "sat_clock_rate_mps"]).to_numpy(float)
+    states = States(values[:, :3].copy(), values[:, 3:6].copy(), values[:, 6], np.nan_to_num(values[:, 7]))
+    rows = np.arange(len(observations))
+    satellite = pd.Categorical(observations["satellite"])
+    return Sky(rows, rows, satellite, states, np.zeros(len(rows), bool), states.clock_m, _no_jump(states))
+
+
+def sky_from_orbits(observations: pd.DataFrame, epoch: Indices, band: Indices, orbits: Orbits | None) -> Sky:
+    """States from navigation and SP3 files. A sight with no pseudorange is dated by `NOMINAL_RANGE_M`."""
+    satellites, range_m = pd.Categorical(observations["satellite"]), observations["pseudorange_m"].to_numpy()
+    key = epoch * len(satellites.categories) + satellites.codes
+    order = np.argsort((key * 2 + np.isnan(range_m)) * 10 + band, kind="stable")
+    new = np.diff(key[order], prepend=-1) > 0
+    sight, lead = np.empty_like(order), order[new]
+    sight[order] = np.cumsum(new) - 1
+
+    # The receiver's clock error is in both the time tag and the pseudorange, and cancels.
+    satellite, tag_s = satellites[lead], observations["gps_time_s"].to_numpy()[lead]
+    flight_s = np.nan_to_num(range_m[lead], nan=NOMINAL_RANGE_M) / SPEED_OF_LIGHT_MPS
+    time_s = tag_s - flight_s
+    served = satellite_states(orbits or Orbits(), satellite, time_s)
+    if orbits is None or np.isnan(served.states.clock_m).all():
+        raise InputError(_no_orbits(observations, orbits))
+    jump = _jumps(served.states, served.source, satellite, time_s, orbits)
+    # float64 resolves GPS time to 0.2 µs, or 1 mm of orbit: the step for the satellite's clock makes that good too.
+    late_s = (tag_s - time_s) - flight_s - served.states.clock_m / SPEED_OF_LIGHT_MPS
+    states = served.states._replace(position_m=served.states.position_m + served.states.velocity_mps * late_s[:, None])
+
+    clock_m = states.clock_m[sight]
+    if orbits.ephemerides is not None:
+        clock_m -= np.vstack([group_delays_m(orbits.ephemerides), np.zeros(10)])[served.record[sight], band]
+    return Sky(sight, lead, satellite, states, served.unhealthy, clock_m, jump)
+
+
+def _no_jump(states: States) -> States:
+    return States(*(np.zeros(part.shape) for part in states))
+
+
+def _jumps(states: States, source: Indices, satellite: pd.Categorical, time_s: Floats, orbits: Orbits) -> States:
+    jump = _no_jump(states)
+    order = np.argsort(satellite.codes, kind="stable")
+    order = order[np.isfinite(states.clock_m[order])]
+    changes = np.flatnonzero(np.diff(source[order]))
+    old, new = order[changes], order[changes + 1]
+    real = (satellite.codes[old] == satellite.codes[new]) & (time_s[new] - time_s[old] < _LONGEST_ARC_GAP_S)
+    real &= np.maximum(source[old], source[new]) >= 0
+    old, new = old[real], new[real]
+    if len(new):
+        # Carry whichever side is a broadcast ephemeris across to the time of the other.
+        forward = source[old] >= 0
+        carried, other = np.where(forward, old, new), np.where(forward, new, old)
+        across = broadcast_states(orbits.ephemerides, source[carried], time_s[other])
+        sign = np.where(forward, 1, -1)
+        jump.put(new, States(*(((a - b).T * sign).T for a, b in zip(states.take(other), across, strict=True))))
+    return jump
+
+
+def _no_orbits(observations: pd.DataFrame, orbits: Orbits | None) -> str:
+    start = seconds_to_datetime(observations["gps_time_s"].min()).item()
+    systems = sorted({name[0] for name in observations["satellite"].unique()} & set(VALID_S))
+    message = f"No orbits for {start:%Y-%m-%d} (day {start:%j} of the year), when the log begins at {start:%H:%M}."
+    if orbits is not None:
+        tables = [(product, "gps_time_s") for product in orbits.precise] + [(orbits.ephemerides, "toe_s")]
+        held = [(table["satellite"], table[name]) for table, name in tables if table is not None]
+        letters = sorted({name[0] for names, _ in held for name in names.unique()})
+        if held:
+            times_s = np.concatenate([times for _, times in held])
+            first, last = (
+                f"{time:%Y-%m-%d %H:%M}" for time in seconds_to_datetime([min(times_s), max(times_s)]).tolist()
+            )
+            message += f" The orbit files hold systems {', '.join(letters)} from {first} to {last}."
+    return (
+        f"{message} Add a RINEX navigation file or an SP3 file of that day for systems {', '.join(systems)}, "
+        f"such as BRDC00IGS_R_{start:%Y%j}0000_01D_MN.rnx.gz from an IGS data centre."
+    )

@@ -16,6 +16,7 @@ from gnssjax.gnss.precise import precise_states
 # How long before and after its reference time an ephemeris is used, in seconds.
 VALID_S = {"G": (7201, 7201), "J": (7201, 7201), "E": (3600, 12600), "C": (7201, 10800), "R": (1801, 1801)}
 _ALIGNMENT_STEP_S = 900
+_CONTRADICTION_M = 100_000  # more than a manoeuvre explains
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +119,27 @@ def nearest_records(
     return record, valid
 
 
+def contradicted(ephemerides: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which records put a satellite far from where a longer run of its neighbours in time puts it.
+
+    Merged and streamed files hold some, marked healthy: garbled ones, and those of the GLONASS satellite on the other
+    side of the Earth, which shares the channel.
+    """
+    code, names = pd.factorize(ephemerides["satellite"])
+    toe_s, reach_s = ephemerides["toe_s"].to_numpy(), np.array([2 * min(VALID_S[name[0]]) for name in names])
+    order = np.lexsort((toe_s, code))
+    order = order[~_unhealthy(ephemerides)[order]]
+    near = (np.diff(code[order]) == 0) & (np.diff(toe_s[order]) <= reach_s[code[order[1:]]])
+    pairs = np.array([order[:-1][near], order[1:][near]])
+    halfway_m = broadcast_states(ephemerides, pairs.ravel(), np.tile(toe_s[pairs].mean(axis=0), 2)).position_m
+    clash = np.zeros_like(near)
+    clash[near] = length(np.subtract(*np.split(halfway_m, 2))) > _CONTRADICTION_M
+    run = np.r_[0, np.cumsum(~near | clash)]
+    size, earlier = np.bincount(run), run[:-1][clash]
+    losers = np.r_[earlier[size[earlier] < size[earlier + 1]], earlier[size[earlier] > size[earlier + 1]] + 1]
+    return np.isin(np.arange(len(ephemerides)), order[np.isin(run[: len(order)], losers)])
+
+
 def _unhealthy(ephemerides: pd.DataFrame) -> NDArray[np.bool_]:
     health = ephemerides["health"].to_numpy().astype(np.int64)
     # A QZSS satellite sends either L1 C/A or L1 C/B, and always flags the other.
@@ -153,9 +175,9 @@ def _aligned(
     """
     if earlier.ephemerides is None and not earlier.precise:
         return states
-    system = np.array(satellite.categories, "U1")[satellite.codes]
+    family = _families(np.array(satellite.categories, "U3"))[satellite.codes]
     names = np.array(product["satellite"].unique(), "U3")
-    names = names[np.isin(names.astype("U1"), np.unique(system))]
+    names = names[np.isin(names.astype("U1"), np.array(satellite.unique(), "U1"))]
     cell = np.floor(time_s / _ALIGNMENT_STEP_S)
     grid_s = np.union1d(np.unique(cell), np.unique(cell) + 1) * _ALIGNMENT_STEP_S
     pairs, pair_s = pd.Categorical(np.tile(names, len(grid_s))), np.repeat(grid_s, len(names))
@@ -165,18 +187,21 @@ def _aligned(
     height_m = dot(own.position_m - reference.states.position_m, own.position_m) / length(own.position_m)
     # Height less clock is what a range sees, and varies less between satellites than either.
     range_m = height_m - (own.clock_m - reference.states.clock_m)
-    differences = pd.DataFrame({"height_m": height_m, "range_m": range_m}).mask(
-        reference.unhealthy[:, None] | np.zeros(2, bool)
-    )
-    medians = differences.groupby([np.tile(names.astype("U1"), len(grid_s)), pair_s]).median()
+    differences = np.where(reference.unhealthy, np.nan, [height_m, range_m]).reshape(2, len(grid_s), len(names))
 
     offsets = np.zeros((2, len(time_s)))
-    for letter in np.unique(system):
-        rows = system == letter
-        for offset, name in zip(offsets, ("height_m", "range_m"), strict=True):
-            offset[rows] = _between(time_s[rows], grid_s, medians.loc[letter, name].to_numpy())
+    for label in np.unique(family):
+        rows, members = family == label, (_families(names) == label, names.astype("U1") == chr(label % 256))
+        for offset, difference in zip(offsets, differences, strict=True):
+            kin, system = (pd.DataFrame(difference[:, columns]).median(axis=1) for columns in members)
+            offset[rows] = _between(time_s[rows], grid_s, kin.fillna(system).to_numpy())
     position_m = states.position_m * (1 - offsets[0] / length(states.position_m))[:, None]
     return states._replace(position_m=position_m, clock_m=states.clock_m - offsets[0] + offsets[1])
+
+
+def _families(names: NDArray[np.str_]) -> Indices:
+    """The code of the system's letter, plus 256 for BeiDou-2, whose clocks stand metres from BeiDou-3's."""
+    return np.array([ord(name[0]) + 256 * ("C01" <= name <= "C18") for name in names], np.intp)
 
 
 def _between(time_s: Floats, grid_s: Floats, values: Floats) -> Floats:

@@ -8,6 +8,7 @@ from gnssjax.gnss.constants import EARTH_ROTATION_RADPS, SPEED_OF_LIGHT_MPS
 from gnssjax.gnss.frames import Floats, dot, length, rotate_earth
 
 _NODES = 11  # a polynomial of degree ten
+_SMOOTH_M = 5.0  # the largest leading coefficient with which a polynomial is extrapolated
 _GM = 3.986004418e14
 
 
@@ -65,6 +66,8 @@ def _interpolate(node_s: Floats, node_m: Floats, node_clock_s: Floats, time_s: F
     relativity_m = -2 * dot(position_m, inertial_mps) / SPEED_OF_LIGHT_MPS
     relativity_mps = -2 * (dot(inertial_mps, inertial_mps) - _GM / length(position_m)) / SPEED_OF_LIGHT_MPS
     clocks = SPEED_OF_LIGHT_MPS * clock_s + relativity_m, SPEED_OF_LIGHT_MPS * drift + relativity_mps
+    # Extrapolation is good to decimetres, except near the perigee of an eccentric orbit.
+    sound = (time_s <= node_s[end - 1] + 1) | (length(coefficients[:, -1])[window] < _SMOOTH_M)
     states = States.unknown(len(since_s))
-    states.put(rows, States(position_m, velocity_mps, *clocks))
+    states.put(rows[sound], States(position_m, velocity_mps, *clocks).take(sound))
     return states

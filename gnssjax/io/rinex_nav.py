@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.broadcast import GLONASS_PULL, GLONASS_STATE, Indices
 from gnssjax.gnss.frames import Floats, length
-from gnssjax.gnss.orbits import Orbits
+from gnssjax.gnss.orbits import Orbits, contradicted
 from gnssjax.gnss.time import BEIDOU_BEHIND_GPS_S, DAY_S, WEEK_S, utc_to_gps
 from gnssjax.io.files import PathLike
 from gnssjax.io.orbit_text import BLANK, Lines, read_lines
@@ -59,22 +59,27 @@ def read_navigation(path: PathLike) -> Orbits:
         system = lines.grid[starts, 0]
     satellite = lines.satellites(starts, indent - 3, system)
 
-    tables, incomplete = [], 0
+    tables, incomplete, impossible = [], 0, 0
     for systems, layout, finish in (b"GECJ", _KEPLER, _finish_kepler), (b"R", _GLONASS, _finish_glonass):
         ours = np.isin(system, list(systems))
         whole = ours & (sizes >= len(layout)) & (sizes <= len(layout) + 1)
         if layout is _KEPLER:  # seven lines are whole only if it is the unused eighth that is missing
             whole &= (sizes == 8) | (starts + sizes == len(lines.grid))
-        table = finish(_records(lines, starts[whole], satellite[whole], layout, indent))
-        incomplete += ours.sum() - len(table)
-        tables.append(table)
+        records = _records(lines, starts[whole], satellite[whole], layout, indent)
+        tables.append(finish(records))
+        incomplete += ours.sum() - len(records)
+        # Satellites that are out of service are often sent as zeros, which is no news.
+        impossible += (records["health"] == 0).sum() - (tables[-1]["health"] == 0).sum()
     ephemerides = pd.concat(tables, ignore_index=True)
     if ephemerides.empty:
         raise InputError(
             f"{path}: holds no usable GPS, Galileo, BeiDou, QZSS or GLONASS ephemeris. Use another navigation file."
         )
-    if incomplete:
-        _log.warning("%s: left out %d ephemerides that are cut off, incomplete or impossible.", path, incomplete)
+    wrong = contradicted(ephemerides)
+    ephemerides = ephemerides[~wrong].reset_index(drop=True)
+    for count, reason in (incomplete, "cut off or incomplete"), (impossible + wrong.sum(), "of impossible orbits"):
+        if count:
+            _log.warning("%s: left out %d ephemerides: %s.", path, count, reason)
     day_s = ephemerides["toc_s"].median() // DAY_S * DAY_S
     ionosphere = np.vstack([_ionosphere_header(lines, body, day_s), ionosphere])
     return Orbits(

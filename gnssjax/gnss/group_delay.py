@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
 from gnssjax.gnss.frames import Floats
 
+LAST_BEIDOU_2 = "C18"
 # Squared ratios of frequencies, which are given in units of 10.23 MHz.
-_L2, _L5, _E5B, _E5, _E6 = ((154 / other) ** 2 for other in (120, 115, 118, 116.5, 125))
+_L2, _E5A, _E5B, _E5 = ((154 / other) ** 2 for other in (120, 115, 118, 116.5))
 _B1_OVER_B3 = (152.6 / 124) ** 2
 
 
@@ -26,14 +27,15 @@ def _broadcast_delays_m(ephemerides: pd.DataFrame) -> tuple[Floats, Floats, NDAr
 def group_delays_m(ephemerides: pd.DataFrame) -> Floats:
     """Delays as [record, RINEX band 0 to 9], to be taken off a pseudorange.
 
-    The legacy messages give none for GLONASS, GPS L5 or BeiDou B1C and B2a. GLONASS gets zero, and the others the
-    delay of the nearest signal that has one.
+    The legacy messages give none for GLONASS, GPS L5, Galileo E6 or BeiDou-3's new signals. L5, E6 and B1C take the
+    delay of the first frequency, and the others zero.
     """
     first, second, system = _broadcast_delays_m(ephemerides)
     e1 = np.where(galileo_uses_e5a(ephemerides), first, second)
-    gps = {1: first, 2: _L2 * first, 5: _L5 * first}
-    galileo = {1: e1, 5: e1 + (_L5 - 1) * first, 7: e1 + (_E5B - 1) * second, 8: e1 + (_E5 - 1) * first}
-    beidou = {2: first, 1: first, 7: second, 5: second, 8: second}
+    gps = {1: first, 2: _L2 * first, 5: first}
+    galileo = {1: e1, 5: e1 + (_E5A - 1) * first, 7: e1 + (_E5B - 1) * second, 8: e1 + (_E5 - 1) * first}
+    # BeiDou-3 sends no B2I, and fills that field with a copy of B1I's delay.
+    beidou = {2: first, 1: first, 7: np.where(ephemerides["satellite"] <= LAST_BEIDOU_2, second, 0)}
     delays = np.zeros((len(ephemerides), 10))
     for letter, bands in ("G", gps), ("J", gps), ("E", galileo | {6: e1}), ("C", beidou):
         rows = system == letter

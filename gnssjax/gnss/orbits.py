@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from gnssjax.gnss.broadcast import Indices, States, broadcast_states
 from gnssjax.gnss.frames import Floats, dot, length
-from gnssjax.gnss.group_delay import clock_datum_m, galileo_uses_e5a
-from gnssjax.gnss.precise import precise_states
+from gnssjax.gnss.group_delay import LAST_BEIDOU_2, clock_datum_m, galileo_uses_e5a
+from gnssjax.gnss.precise import codes_in, precise_states, search_by_satellite
 
 # How long before and after its reference time an ephemeris is used, in seconds.
 VALID_S = {"G": (7201, 7201), "J": (7201, 7201), "E": (3600, 12600), "C": (7201, 10800), "R": (1801, 1801)}
@@ -96,27 +96,20 @@ def nearest_records(
 
     Galileo's ephemerides fit only the time after their reference, so there the latest one is taken while it lasts.
     """
-    record, valid = np.full(len(time_s), -1), np.zeros(len(time_s), bool)
-    toe_s, e5a = ephemerides["toe_s"].to_numpy(), galileo_uses_e5a(ephemerides)
-    sent_last = -np.arange(len(ephemerides))
-    records_of = ephemerides.groupby("satellite").indices
-    order = np.argsort(satellite.codes, kind="stable")
-    bounds = np.searchsorted(satellite.codes[order], np.arange(len(satellite.categories) + 1))
-    for name, rows in zip(satellite.categories, np.split(order, bounds)[1:-1], strict=True):
-        if name not in records_of or not len(rows):
-            continue
-        own = records_of[name]
-        own = own[np.lexsort((sent_last[own], e5a[own], toe_s[own]))]
-        own = own[np.diff(toe_s[own], prepend=-np.inf) > 0]
-        padded_s = np.r_[-np.inf, toe_s[own], np.inf]
-        after = np.searchsorted(toe_s[own], time_s[rows], side="right")
-        age_s, lead_s = time_s[rows] - padded_s[after], padded_s[after + 1] - time_s[rows]
-        max_lead_s, max_age_s = VALID_S[name[0]]
-        past_valid, next_valid = age_s <= max_age_s, lead_s <= max_lead_s
-        past_nearer = (age_s < lead_s) | (past_valid & (name[0] == "E"))
-        record[rows] = own[after - np.where(past_valid == next_valid, past_nearer, past_valid)]
-        valid[rows] = past_valid | next_valid
-    return record, valid
+    code, toe_s = codes_in(satellite, ephemerides["satellite"]), ephemerides["toe_s"].to_numpy()
+    # Of records with one reference time, take I/NAV before F/NAV, and then the last in the file.
+    order = np.lexsort((-np.arange(len(code)), galileo_uses_e5a(ephemerides), toe_s, code))
+    order = order[(np.diff(code[order], prepend=-2) > 0) | (np.diff(toe_s[order], prepend=0) > 0)]
+    after = search_by_satellite(code[order], toe_s[order], satellite.codes, time_s)
+    order, code, toe_s = np.append(order, -1), np.append(code[order], -2), np.append(toe_s[order], 0)
+    age_s = np.where(code[after - 1] == satellite.codes, time_s - toe_s[after - 1], np.inf)
+    lead_s = np.where(code[after] == satellite.codes, toe_s[after] - time_s, np.inf)
+
+    rules = np.array([(*VALID_S.get(name[0], (0, 0)), name[0] == "E") for name in satellite.categories]).reshape(-1, 3)
+    max_lead_s, max_age_s, forward_only = (rule[satellite.codes] for rule in rules.T)
+    past_valid, next_valid = age_s <= max_age_s, lead_s <= max_lead_s
+    past = np.where(past_valid == next_valid, (age_s < lead_s) | (past_valid & (forward_only > 0)), past_valid)
+    return np.where(np.isinf(age_s) & np.isinf(lead_s), -1, order[after - past]), past_valid | next_valid
 
 
 def contradicted(ephemerides: pd.DataFrame) -> NDArray[np.bool_]:
@@ -201,7 +194,7 @@ def _aligned(
 
 def _families(names: NDArray[np.str_]) -> Indices:
     """The code of the system's letter, plus 256 for BeiDou-2, whose clocks stand metres from BeiDou-3's."""
-    return np.array([ord(name[0]) + 256 * ("C01" <= name <= "C18") for name in names], np.intp)
+    return np.array([ord(name[0]) + 256 * ("C01" <= name <= LAST_BEIDOU_2) for name in names], np.intp)
 
 
 def _between(time_s: Floats, grid_s: Floats, values: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gnssjax.gnss.broadcast import States
+from gnssjax.gnss.broadcast import Indices, States
 from gnssjax.gnss.constants import EARTH_ROTATION_RADPS, SPEED_OF_LIGHT_MPS
 from gnssjax.gnss.frames import Floats, dot, length, rotate_earth
 
@@ -20,28 +20,42 @@ def precise_states(product: pd.DataFrame, satellite: pd.Categorical, time_s: Flo
     past the last node are served, because many daily files stop that much short of midnight.
     """
     states = States.unknown(len(time_s))
-    product = product[product["x_m"].notna()]
-    nodes_of = product.groupby("satellite", observed=True).indices
-    node_s, clock_s = product["gps_time_s"].to_numpy(), product["clock_s"].to_numpy()
-    position_m = product[["x_m", "y_m", "z_m"]].to_numpy()
-    for code in np.unique(satellite.codes):
-        nodes = nodes_of.get(satellite.categories[code], ())
-        if len(nodes) >= _NODES:
-            rows = np.flatnonzero(satellite.codes == code)
-            states.put(rows, _interpolate(node_s[nodes], position_m[nodes], clock_s[nodes], time_s[rows]))
+    code = codes_in(satellite, product["satellite"])
+    usable = np.flatnonzero((code >= 0) & product["x_m"].notna().to_numpy())
+    if len(usable) < _NODES:
+        return states
+    nodes = product.iloc[usable[np.argsort(code[usable], kind="stable")]]
+    code, node_s = np.sort(code[usable]), nodes["gps_time_s"].to_numpy()
+    interval_s = np.median(np.diff(product["gps_time_s"].unique())) if node_s.min() < node_s.max() else np.nan
+
+    run = np.r_[0, np.cumsum((np.diff(node_s) > 1.5 * interval_s) | (np.diff(code) > 0))]  # stretches with no gap
+    # The slack of a second lets in a signal that left just before the first node.
+    before = search_by_satellite(code, node_s, satellite.codes, time_s + 1) - 1
+    first, end = np.searchsorted(run, run)[before], np.searchsorted(run, run, side="right")[before]
+    at_gap = (before == end - 1) & (node_s[before] < product["gps_time_s"].iloc[-1])
+    served = (before >= 0) & (code[before] == satellite.codes) & (end - first >= _NODES)
+    rows = np.flatnonzero(served & (time_s - node_s[before] <= np.where(at_gap, 1, interval_s)))
+    states.put(rows, _interpolate(nodes, interval_s, time_s[rows], before[rows], first[rows], end[rows]))
     return states
 
 
-def _interpolate(node_s: Floats, node_m: Floats, node_clock_s: Floats, time_s: Floats) -> States:
-    """One satellite's states."""
-    interval_s = np.median(np.diff(node_s))
-    run = np.r_[0, np.cumsum(np.diff(node_s) > 1.5 * interval_s)]  # stretches with no gap
-    before = np.maximum(np.searchsorted(node_s, time_s, side="right") - 1, 0)
-    since_s = time_s - node_s[before]
-    first, end = np.searchsorted(run, run)[before], np.searchsorted(run, run, side="right")[before]
-    reach_s = np.where((before == end - 1) & (end < len(node_s)), 1.0, interval_s)
-    rows = np.flatnonzero((end - first >= _NODES) & (since_s >= -1) & (since_s <= reach_s))
-    before, first, end, time_s = before[rows], first[rows], end[rows], time_s[rows]
+def codes_in(satellite: pd.Categorical, names: pd.Series) -> Indices:
+    """The codes that `names` have in `satellite`; -1 for those that it lacks."""
+    names = pd.Categorical(names)
+    return satellite.categories.get_indexer(names.categories)[names.codes]
+
+
+def search_by_satellite(node_code: Indices, node_s: Floats, code: Indices, time_s: Floats) -> Indices:
+    """For each (code, time), how many nodes, sorted by code and then time, come no later."""
+    return np.searchsorted(node_code + 1j * node_s, code + 1j * time_s, side="right")  # complex numbers sort that way
+
+
+def _interpolate(
+    table: pd.DataFrame, interval_s: float, time_s: Floats, before: Indices, first: Indices, end: Indices
+) -> States:
+    """States from the nodes `first` to `end` of `table`, of which `before` is the last that is not after the time."""
+    node_s, node_clock_s = table["gps_time_s"].to_numpy(), table["clock_s"].to_numpy()
+    node_m = table[["x_m", "y_m", "z_m"]].to_numpy()
 
     # One polynomial a window, fitted in the non-rotating frame of its middle node, where the orbit is smoothest.
     starts, window = np.unique(np.clip(before - _NODES // 2, first, end - _NODES), return_inverse=True)
@@ -51,7 +65,7 @@ def _interpolate(node_s: Floats, node_m: Floats, node_clock_s: Floats, time_s: F
     powers = (offset_s / scale_s)[..., None] ** np.arange(_NODES)
     coefficients = np.linalg.solve(powers, rotate_earth(node_m[nodes], -offset_s))
     elapsed_s = time_s - middle_s[window]
-    position, slope = np.zeros((2, 3, len(rows)))
+    position, slope = np.zeros((2, 3, len(time_s)))
     for coefficient in coefficients.transpose(1, 2, 0)[::-1]:
         slope = slope * (elapsed_s / scale_s) + position
         position = position * (elapsed_s / scale_s) + coefficient[:, window]
@@ -68,6 +82,6 @@ def _interpolate(node_s: Floats, node_m: Floats, node_clock_s: Floats, time_s: F
     clocks = SPEED_OF_LIGHT_MPS * clock_s + relativity_m, SPEED_OF_LIGHT_MPS * drift + relativity_mps
     # Extrapolation is good to decimetres, except near the perigee of an eccentric orbit.
     sound = (time_s <= node_s[end - 1] + 1) | (length(coefficients[:, -1])[window] < _SMOOTH_M)
-    states = States.unknown(len(since_s))
-    states.put(rows[sound], States(position_m, velocity_mps, *clocks).take(sound))
+    states = States(position_m, velocity_mps, *clocks)
+    states.put(~sound, States.unknown(np.count_nonzero(~sound)))
     return states

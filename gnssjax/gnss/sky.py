@@ -1,5 +1,8 @@
 """The satellites that a log saw, at the moments when their signals left."""
 
+import logging
+from collections.abc import Iterable
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +14,11 @@ from gnssjax.gnss.broadcast import Indices, States, broadcast_states
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
 from gnssjax.gnss.frames import Floats
 from gnssjax.gnss.group_delay import group_delays_m
-from gnssjax.gnss.orbits import VALID_S, Orbits, satellite_states
+from gnssjax.gnss.orbits import VALID_S, Orbits, Served, satellite_states
+from gnssjax.gnss.signals import SYSTEM_NAMES
 from gnssjax.gnss.time import seconds_to_datetime
+
+_log = logging.getLogger(__name__)
 
 POSITION = ["sat_x_m", "sat_y_m", "sat_z_m"]
 VELOCITY = ["sat_vx_mps", "sat_vy_mps", "sat_vz_mps"]
@@ -57,6 +63,7 @@ def sky_from_orbits(observations: pd.DataFrame, epoch: Indices, band: Indices, o
     served = satellite_states(orbits or Orbits(), satellite, time_s)
     if orbits is None or np.isnan(served.states.clock_m).all():
         raise InputError(_no_orbits(observations, orbits))
+    _warn_of_gaps(served, satellite, tag_s)
     jump = _jumps(served.states, served.source, satellite, time_s, orbits)
     # float64 resolves GPS time to 0.2 µs, or 1 mm of orbit: the step for the satellite's clock makes that good too.
     late_s = (tag_s - time_s) - flight_s - served.states.clock_m / SPEED_OF_LIGHT_MPS
@@ -91,21 +98,44 @@ def _jumps(states: States, source: Indices, satellite: pd.Categorical, time_s: F
     return jump
 
 
+def _system_names(satellites: Iterable[str]) -> str:
+    letters = {name[0] for name in satellites}
+    return ", ".join(SYSTEM_NAMES[letter] for letter in VALID_S if letter in letters)
+
+
+def _moment(time_s: float) -> datetime:
+    return seconds_to_datetime(time_s).item()
+
+
+def _warn_of_gaps(served: Served, satellite: pd.Categorical, time_s: Floats) -> None:
+    found = np.isfinite(served.states.clock_m)
+    covered = {name[0] for name in satellite[found].unique()}
+    if names := _system_names(name for name in satellite.unique() if name[0] not in covered):
+        _log.warning("The orbit files have nothing for %s. Add a mixed navigation file to use those satellites.", names)
+    if len(bare_s := np.setdiff1d(time_s[[0, -1]], time_s[found])):
+        _log.warning("The orbit files do not reach %s. Add those of that day.", f"{_moment(bare_s[0]):%Y-%m-%d %H:%M}")
+    if names := _system_names(name for name in satellite[found & (served.record < 0)].unique() if name[0] != "R"):
+        _log.warning(
+            "Some satellites of %s are in SP3 files only, which have no group delays, so their ranges may be metres "
+            "off. Add a mixed navigation file.",
+            names,
+        )
+
+
 def _no_orbits(observations: pd.DataFrame, orbits: Orbits | None) -> str:
-    start = seconds_to_datetime(observations["gps_time_s"].min()).item()
-    systems = sorted({name[0] for name in observations["satellite"].unique()} & set(VALID_S))
-    message = f"No orbits for {start:%Y-%m-%d} (day {start:%j} of the year), when the log begins at {start:%H:%M}."
-    if orbits is not None:
-        tables = [(product, "gps_time_s") for product in orbits.precise] + [(orbits.ephemerides, "toe_s")]
-        held = [(table["satellite"], table[name]) for table, name in tables if table is not None]
-        letters = sorted({name[0] for names, _ in held for name in names.unique()})
-        if held:
-            times_s = np.concatenate([times for _, times in held])
-            first, last = (
-                f"{time:%Y-%m-%d %H:%M}" for time in seconds_to_datetime([min(times_s), max(times_s)]).tolist()
-            )
-            message += f" The orbit files hold systems {', '.join(letters)} from {first} to {last}."
+    start = _moment(observations["gps_time_s"].min())
+    message = f"No orbits for {start:%Y-%m-%d}: the log begins at {start:%H:%M} GPS time on day {start:%j} of the year."
+    orbits = orbits or Orbits()
+    tables = [product.set_index("gps_time_s")["satellite"] for product in orbits.precise]
+    tables += [] if orbits.ephemerides is None else [orbits.ephemerides.set_index("toe_s")["satellite"]]
+    if tables:
+        held = pd.concat(tables)
+        first, last = (f"{_moment(time_s):%Y-%m-%d %H:%M}" for time_s in (held.index.min(), held.index.max()))
+        message += f" The orbit files hold {_system_names(held.unique())} from {first} to {last}."
+    needed = _system_names(observations["satellite"].unique())
+    if not needed:
+        return "The log has no GPS, Galileo, BeiDou, QZSS or GLONASS satellite. Orbits of others are not supported."
     return (
-        f"{message} Add a RINEX navigation file or an SP3 file of that day for systems {', '.join(systems)}, "
+        f"{message} Add a RINEX navigation file or an SP3 file of that day for {needed}, "
         f"such as BRDC00IGS_R_{start:%Y%j}0000_01D_MN.rnx.gz from an IGS data centre."
     )

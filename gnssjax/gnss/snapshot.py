@@ -12,7 +12,7 @@ from gnssjax.gnss.broadcast import Indices
 from gnssjax.gnss.frames import Floats
 
 _EARTH_RADIUS_M = 6_371_000.0
-_MAX_ITERATIONS = 40
+_MAX_ITERATIONS = 30
 _MAX_DILUTION = 1000.0
 _CAUCHY_WIDTH = 2.0  # in standard deviations
 _PAIRS = [(0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2), (0, 3), (1, 3), (2, 3)]
@@ -139,7 +139,7 @@ class _Layout(NamedTuple):
 
     @classmethod
     def of(cls, epoch: Indices, key: NDArray) -> "_Layout":
-        epochs, cells = (np.flatnonzero(np.r_[True, label[1:] != label[:-1], True]) for label in (epoch, key))
+        epochs, cells = (np.flatnonzero(np.diff(label, prepend=-1, append=-1)) for label in (epoch, key))
         return cls(epoch[epochs[:-1]], epochs[:-1], np.diff(epochs), cells[:-1], np.diff(cells))
 
     def epoch_sums(self, values: Floats) -> Floats:

@@ -102,15 +102,14 @@ def _check_header(lines: Lines) -> tuple[float, int]:
 
 
 def _without_cut_line(lines: Lines, body: int, indent: int) -> Lines:
-    """Drop a last line that stops inside a field: the stump of a number would read as another number."""
+    """Drop a last line that may be cut off: the stump of a number would read as another number."""
     width = len(lines.text(-1).rstrip())
-    if len(lines.grid) > body and lines.open_ended and (width <= indent or (width - indent) % _FIELD):
+    if len(lines.grid) == body or not lines.open_ended or width == indent + 4 * _FIELD:
+        return lines
+    if (width - indent) % _FIELD or lines.text(-1)[:3].strip():
         _log.warning("%s: is cut off in line %d. The records before it are kept.", lines.path, lines.number[-1])
-        return lines._replace(grid=lines.grid[:-1])
-    if len(lines.grid) > body and lines.open_ended and width < indent + 4 * _FIELD:
-        # Cut between fields, or merely short. Either way no record needs a last line that is not full.
-        return lines._replace(grid=lines.grid[:-1])
-    return lines
+    # A line that ends between fields may just be short, but no record needs a last line that is not full.
+    return lines._replace(grid=lines.grid[:-1])
 
 
 def _records(lines: Lines, starts: Indices, satellite: NDArray, layout: tuple[str, ...], indent: int) -> pd.DataFrame:

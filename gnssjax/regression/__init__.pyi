@@ -1,0 +1,14 @@
+from .basis import bspline_basis as bspline_basis
+from .basis import tensor_basis as tensor_basis
+from .families import Family as Family
+from .families import Normal as Normal
+from .families import Parameter as Parameter
+from .families import SkewT as SkewT
+from .families import StudentT as StudentT
+from .families import WrappedT as WrappedT
+from .fitting import fit as fit
+from .gmrf import gmrf_precision as gmrf_precision
+from .hierarchy import spline_model as spline_model
+from .lattice import Lattice as Lattice
+from .model import ErrorModel as ErrorModel
+from .surface import Surface as Surface

@@ -1,0 +1,109 @@
+"""The posterior's mode and curvature, by Fisher scoring and Newton steps. They start and precondition the SVI."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from gnssjax.exceptions import ConvergenceError
+from gnssjax.regression.families import Family
+from gnssjax.regression.gmrf import gmrf_operator
+from gnssjax.regression.hierarchy import TAU_SQUARED_RATE, prior_means
+from gnssjax.regression.lattice import Floats, Lattice
+from gnssjax.regression.likelihood import Expansion, expand
+from gnssjax.regression.tiles import Tiles
+
+_MOST_PASSES = 150
+_PROBES = 32
+_LARGEST_STEP = 2.0  # in any weight but the location's
+_ROUNDING = 1e-6  # float32 error of the information, relative to its diagonal
+
+
+class Problem(NamedTuple):
+    """One fit on a standardised response."""
+
+    family: Family
+    lattice: Lattice
+    spread: float  # what the response was divided by
+    tiles: Tiles
+    prior_shapes: Floats  # of τ²
+    row_weight: float = 1.0  # below one, each row counts for less than an independent one
+
+
+class Mode(NamedTuple):
+    expansion: Expansion  # with the observed information, and without the row weight
+    tau_squared: Floats
+    cholesky: Floats  # lower, of the posterior precision
+    step: Floats  # from the expansion's weights to the mode
+    freedom: Floats  # each spline's effective degrees of freedom
+
+
+def _white(problem: Problem, weights: Floats) -> Floats:
+    return (gmrf_operator(problem.lattice) @ (weights - prior_means(problem.family)[:, None]).T).T
+
+
+def _log_posterior(problem: Problem, expansion: Expansion, tau_squared: Floats) -> float:
+    roughness = np.sum(_white(problem, expansion.weights) ** 2, axis=1)
+    return problem.row_weight * expansion.value - tau_squared @ roughness / 2
+
+
+def _newton(problem: Problem, expansion: Expansion, tau_squared: Floats) -> tuple[Mode, float]:
+    """The mode of the quadratic expansion, and its squared distance in posterior standard deviations."""
+    operator = gmrf_operator(problem.lattice)
+    count, size = expansion.weights.shape
+    precision = expansion.information * problem.row_weight
+    precision[np.diag_indices(count * size)] *= 1 + _ROUNDING
+    unit = (operator @ operator).tocoo()
+    for k in range(count):
+        precision[k * size + unit.row, k * size + unit.col] += tau_squared[k] * unit.data
+    cholesky = scipy.linalg.cholesky(precision.T, lower=True, overwrite_a=True, check_finite=False)
+    pull = tau_squared[:, None] * (operator @ _white(problem, expansion.weights).T).T
+    gradient = problem.row_weight * expansion.gradient - pull.ravel()
+    step = scipy.linalg.cho_solve((cholesky, True), gradient, check_finite=False)
+
+    # The degrees of freedom are size - tr(QΣ): exact on a small lattice, by Hutchinson's fixed probes on a large one.
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (size, _PROBES)) / np.sqrt(_PROBES)
+    probes = scipy.linalg.block_diag(*[operator @ (np.eye(size) if size <= _PROBES else signs)] * count)
+    solved = scipy.linalg.solve_triangular(cholesky, probes, lower=True, check_finite=False)
+    freedom = np.maximum(size - tau_squared * np.sum(solved**2, axis=0).reshape(count, -1).sum(axis=1), 0.5)
+    return Mode(expansion, tau_squared, cholesky, step.reshape(count, size), freedom), gradient @ step
+
+
+def find_mode(problem: Problem, weights: Floats, tau_squared: Floats, *, rough: bool = False) -> Mode:
+    """Climb from `weights`, updating τ² from the degrees of freedom (MacKay's rule) on the way.
+
+    Far from the mode the steps use the expected information, which is always positive; near it, the observed.
+    A `rough` climb stays with the first and stops early.
+    """
+
+    def look(weights: Floats, observed: bool) -> Expansion:
+        return expand(problem.family, problem.lattice, problem.spread, problem.tiles, weights, observed=observed)
+
+    observed = not rough
+    here = look(weights, observed)
+    for _ in range(_MOST_PASSES):
+        if not np.isfinite(here.value):
+            break
+        try:
+            mode, distance = _newton(problem, here, tau_squared)
+        except np.linalg.LinAlgError:
+            if not observed:
+                break
+            mode, distance = _newton(problem, look(here.weights, False), tau_squared)
+        length = min(1.0, _LARGEST_STEP / max(np.abs(mode.step[1:]).max(), 1e-9))
+        roughness = np.sum(_white(problem, here.weights + length * mode.step) ** 2, axis=1)
+        updated = (mode.freedom + 2 * problem.prior_shapes) / (roughness + 2 * TAU_SQUARED_RATE)
+        drift = np.abs(np.log(updated / tau_squared)).max()
+        if length == 1 and (distance < 20 and drift < 0.3 if rough else distance < 1 and drift < 0.1):
+            return mode._replace(expansion=here)
+
+        floor = _log_posterior(problem, here, tau_squared) - 0.1 - 1e-7 * abs(here.value)
+        for _ in range(12):
+            there = look(here.weights + length * mode.step, observed)
+            if _log_posterior(problem, there, tau_squared) >= floor:
+                break
+            length /= 3
+        else:
+            break
+        here, tau_squared = there, updated
+    raise ConvergenceError("the search for the posterior mode did not settle")

@@ -53,9 +53,8 @@ def infer_channels(observations: pd.DataFrame) -> pd.DataFrame:
         runs = total(~np.isin(previous[rows], rows))
         error = np.sqrt(runs * (1 + total(misfit_m**2) / total(None))) / one_channel_m
     channel = np.round(estimate)
-    channel[~((error < _LARGEST_ERROR) & (np.abs(estimate - channel) < 0.3) & np.isin(channel, GLONASS_CHANNELS))] = (
-        np.nan
-    )
+    sure = (error < _LARGEST_ERROR) & (np.abs(estimate - channel) < 0.3) & np.isin(channel, GLONASS_CHANNELS)
+    channel[~sure] = np.nan
     stated = divided & np.isfinite(frequency)  # by another of the files joined
     channel[satellite[stated]] = np.round((frequency[stated] / nominal_hz[stated] - 1) / _PER_CHANNEL)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
+from gnssjax.gnss.time import seconds_to_datetime
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -92,3 +93,16 @@ def group_median(values: Floats, group: Indices, least: int = 1) -> Floats:
     grouped = pd.Series(values).groupby(group, sort=False)
     median = grouped.transform("median").to_numpy()
     return np.where(grouped.transform("count") >= least, median, np.nan) if least > 1 else median
+
+
+def next_rows(previous: Indices) -> Indices:
+    """The links of `previous_rows`, reversed."""
+    following = np.full(len(previous), -1)
+    following[previous[previous >= 0]] = np.flatnonzero(previous >= 0)
+    return following
+
+
+def describe_span(time_s: ArrayLike) -> str:
+    """The first and last of some GPS times, as dates."""
+    first, last = np.datetime_as_string(seconds_to_datetime(np.round(np.percentile(time_s, [0, 100]))), "s")
+    return f"{first} to {last}".replace("T", " ")

@@ -62,7 +62,7 @@ def measure(
         observations = observations.sort_values("gps_time_s", kind="stable", ignore_index=True)
     epoch, time_s = pd.factorize(observations["gps_time_s"].to_numpy())
     band = _by_category(observations["signal"], "0123456789")
-    group = (10 * _by_category(observations["satellite"], SYSTEMS) + band).astype(np.int8)
+    group = 10 * _by_category(observations["satellite"], SYSTEMS) + band
     own = "sat_x_m" in observations and observations["sat_x_m"].notna().any()
     if own and orbits is not None:
         _log.warning("The log has its own satellite positions, so the orbit files are not used.")
@@ -88,7 +88,7 @@ def measure(
         keep &= ~dropped
     rows = np.flatnonzero(keep)
     columns = {name: observations[name].array for name in observations} | columns
-    columns |= {"epoch": epoch, "clock_group": group}
+    columns |= {"epoch": epoch, "clock_group": group.astype(np.int8)}
     measurements = pd.DataFrame({name: values[rows] for name, values in columns.items()}, copy=False)
     fixes = _fixes(measurements, time_s, rough_m, sigma_m[rows], sigma_mps[rows])
     measurements.attrs = observations.attrs | {"left_out": left_out}

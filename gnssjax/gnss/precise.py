@@ -30,7 +30,7 @@ def precise_states(product: pd.DataFrame, satellite: pd.Categorical, time_s: Flo
 
     run = np.r_[0, np.cumsum((np.diff(node_s) > 1.5 * interval_s) | (np.diff(code) > 0))]  # stretches with no gap
     # The slack of a second lets in a signal that left just before the first node.
-    before = search_by_satellite(code, node_s, satellite.codes, time_s + 1) - 1
+    before: Indices = search_by_satellite(code, node_s, satellite.codes, time_s + 1) - 1
     first, end = np.searchsorted(run, run)[before], np.searchsorted(run, run, side="right")[before]
     at_gap = (before == end - 1) & (node_s[before] < product["gps_time_s"].iloc[-1])
     served = (before >= 0) & (code[before] == satellite.codes) & (end - first >= _NODES)
@@ -83,5 +83,5 @@ def _interpolate(
     # Extrapolation is good to decimetres, except near the perigee of an eccentric orbit.
     sound = (time_s <= node_s[end - 1] + 1) | (length(coefficients[:, -1])[window] < _SMOOTH_M)
     states = States(position_m, velocity_mps, *clocks)
-    states.put(~sound, States.unknown(np.count_nonzero(~sound)))
+    states.put(~sound, States.unknown(int(np.count_nonzero(~sound))))
     return states

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -103,8 +102,8 @@ def _system_names(satellites: Iterable[str]) -> str:
     return ", ".join(SYSTEM_NAMES[letter] for letter in VALID_S if letter in letters)
 
 
-def _moment(time_s: float) -> datetime:
-    return seconds_to_datetime(time_s).item()
+def _moment(time_s: float) -> pd.Timestamp:
+    return pd.Timestamp(seconds_to_datetime(time_s)[()])
 
 
 def _warn_of_gaps(served: Served, satellite: pd.Categorical, time_s: Floats) -> None:

@@ -21,7 +21,7 @@ _TO_GPS: dict[str, Callable[[Floats], Floats]] = {
     "BDT": lambda time_s: time_s + BEIDOU_BEHIND_GPS_S,
     "TAI": lambda time_s: time_s - 19,
     "UTC": utc_to_gps,
-    "GLO": lambda time_s: utc_to_gps(time_s - 3 * 3600),
+    "GLO": utc_to_gps,  # as in RINEX, not Moscow time
 }
 
 

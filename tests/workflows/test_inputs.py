@@ -37,7 +37,7 @@ def satellite_biases_m(day):
     table, fixes = measure(*day[:2])
     table = table.query("elevation_deg > 25")
     error_m = table["corrected_range_m"] - length(table[POSITION].to_numpy() - fixes[XYZ].median().to_numpy())
-    error_m -= fixes["clock_m"].to_numpy()[table["epoch"]]
+    error_m -= error_m.where(table["clock_group"] == 1).groupby(table["epoch"]).transform("median")
     return error_m.groupby([table["signal"], table["satellite"]], observed=True).median()
 
 

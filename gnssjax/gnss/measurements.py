@@ -24,6 +24,7 @@ from gnssjax.gnss.frames import (
     rotate_earth,
 )
 from gnssjax.gnss.orbits import Orbits, nearest_records
+from gnssjax.gnss.rows import epochs_of, group_median, leave_out
 from gnssjax.gnss.signals import frequency_hz
 from gnssjax.gnss.sky import NOMINAL_RANGE_M, POSITION, VELOCITY, Sky, sky_from_columns, sky_from_orbits
 from gnssjax.gnss.snapshot import solve_position, solve_velocity
@@ -60,7 +61,7 @@ def measure(
         raise InputError("The log holds no observations. Check that the receiver was tracking satellites.")
     if not observations["gps_time_s"].is_monotonic_increasing:
         observations = observations.sort_values("gps_time_s", kind="stable", ignore_index=True)
-    epoch, time_s = pd.factorize(observations["gps_time_s"].to_numpy())
+    epoch, time_s = epochs_of(observations)
     band = _by_category(observations["signal"], "0123456789")
     group = 10 * _by_category(observations["satellite"], SYSTEMS) + band
     own = "sat_x_m" in observations and observations["sat_x_m"].notna().any()
@@ -70,29 +71,22 @@ def measure(
 
     range_m = _column(observations, "pseudorange_m") + sky.clock_m
     range_m -= np.nan_to_num(_column(observations, "inter_signal_bias_m"))
-    sigma_m, sigma_mps = nominal_sigmas(observations)
-    lead = sky.lead
+    sigma_m, lead = nominal_sigmas(observations)[0], sky.lead
     rough_m = _rough_positions(sky, epoch[lead], len(time_s), range_m[lead], sigma_m[lead], group[lead])
     view = _view(sky, epoch[lead], time_s, rough_m, None if own else range_m[lead], None if own else orbits)
     columns = _corrected(observations, sky, view, range_m, _frequencies_hz(observations, band, orbits))
 
-    keep, left_out = np.ones(len(epoch), bool), dict(observations.attrs.get("left_out", {}))
-    for reason, dropped in {
+    columns = {name: observations[name] for name in observations} | columns
+    table = pd.DataFrame(columns | {"epoch": epoch, "clock_group": group.astype(np.int8)}, copy=False)
+    table.attrs = observations.attrs
+    reasons = {
         "no orbit for the satellite": np.isnan(sky.states.clock_m + sky.states.position_m[:, 0])[sky.sight],
         "satellite marked unhealthy": sky.unhealthy[sky.sight],
         "before the first position fix": np.isnan(columns["elevation_deg"]),
         f"below {min_elevation_deg:g}° of elevation": columns["elevation_deg"] < min_elevation_deg,
-    }.items():
-        if count := int((keep & dropped).sum()):
-            left_out[reason] = left_out.get(reason, 0) + count
-        keep &= ~dropped
-    rows = np.flatnonzero(keep)
-    columns = {name: observations[name].array for name in observations} | columns
-    columns |= {"epoch": epoch, "clock_group": group.astype(np.int8)}
-    measurements = pd.DataFrame({name: values[rows] for name, values in columns.items()}, copy=False)
-    fixes = _fixes(measurements, time_s, rough_m, sigma_m[rows], sigma_mps[rows])
-    measurements.attrs = observations.attrs | {"left_out": left_out}
-    return measurements, fixes
+    }
+    measurements = leave_out(table, reasons)
+    return measurements, _fixes(measurements, time_s, rough_m)
 
 
 def nominal_sigmas(observations: pd.DataFrame) -> tuple[Floats, Floats]:
@@ -165,8 +159,8 @@ def _view(
     distance_m = length(position_m - site_m)
     if range_m is not None and np.isnan(range_m).any():
         # Sights with no pseudorange were dated by a nominal one. Geometry and the epoch's clock now give the real one.
-        clock_m = pd.Series(range_m - length(position_m - rough_m[epoch])).groupby(epoch).transform("median")
-        excess_m = np.nan_to_num(distance_m + clock_m.to_numpy() - sky.states.clock_m - NOMINAL_RANGE_M)
+        clock_m = group_median(range_m - length(position_m - rough_m[epoch]), epoch)
+        excess_m = np.nan_to_num(distance_m + clock_m - sky.states.clock_m - NOMINAL_RANGE_M)
         position_m = position_m - sky.states.velocity_mps * (np.isnan(range_m) * excess_m / SPEED_OF_LIGHT_MPS)[:, None]
     position_m, velocity_mps = rotate_earth(
         np.stack([position_m, sky.states.velocity_mps]), distance_m / SPEED_OF_LIGHT_MPS
@@ -225,7 +219,8 @@ def _corrected(observations: pd.DataFrame, sky: Sky, view: _View, range_m: Float
     }
 
 
-def _fixes(table: pd.DataFrame, time_s: Floats, rough_m: Floats, sigma_m: Floats, sigma_mps: Floats) -> pd.DataFrame:
+def _fixes(table: pd.DataFrame, time_s: Floats, rough_m: Floats) -> pd.DataFrame:
+    sigma_m, sigma_mps = nominal_sigmas(table)
     epoch, group, satellite_m = table["epoch"].to_numpy(), table["clock_group"].to_numpy(), table[POSITION].to_numpy()
     range_m, rate_mps = table["corrected_range_m"].to_numpy(), table["corrected_rate_mps"].to_numpy()
     position = solve_position(epoch, len(time_s), satellite_m, range_m, sigma_m, group, start_m=rough_m)

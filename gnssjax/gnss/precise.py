@@ -28,9 +28,10 @@ def precise_states(product: pd.DataFrame, satellite: pd.Categorical, time_s: Flo
     code, node_s = np.sort(code[usable]), nodes["gps_time_s"].to_numpy()
     interval_s = np.median(np.diff(product["gps_time_s"].unique())) if node_s.min() < node_s.max() else np.nan
 
-    run = np.r_[0, np.cumsum((np.diff(node_s) > 1.5 * interval_s) | (np.diff(code) > 0))]  # stretches with no gap
+    # Runs are stretches of one satellite with no gap.
+    run: Indices = np.r_[0, np.cumsum((np.diff(node_s) > 1.5 * interval_s) | (np.diff(code) > 0))]
     # The slack of a second lets in a signal that left just before the first node.
-    before: Indices = search_by_satellite(code, node_s, satellite.codes, time_s + 1) - 1
+    before = search_by_satellite(code, node_s, satellite.codes, time_s + 1) - 1
     first, end = np.searchsorted(run, run)[before], np.searchsorted(run, run, side="right")[before]
     at_gap = (before == end - 1) & (node_s[before] < product["gps_time_s"].iloc[-1])
     served = (before >= 0) & (code[before] == satellite.codes) & (end - first >= _NODES)

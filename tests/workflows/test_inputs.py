@@ -136,3 +136,13 @@ def test_drives_follow_the_truth_and_never_look_ahead(data, name, limit_m):
         early, early_fixes = measure(observations[observations["gps_time_s"] < fixes["gps_time_s"][epochs]], orbits)
         pd.testing.assert_frame_equal(early, table[table["epoch"] < epochs], check_exact=True)
         pd.testing.assert_frame_equal(early_fixes, fixes[:epochs], check_exact=True)
+
+
+def test_states_at_transmission_agree_with_googles(data):
+    log, _ = read_inputs(drive_files(data, "gsdc-2021-04-28-US-MTV-1-Pixel4")[0])
+    _, orbits = read_inputs(drive_files(data, "gsdc-2021-04-28-US-MTV-1-Pixel5")[0])  # the same day
+    theirs = measure(log)[0].set_index(["gps_time_s", "satellite"])
+    bare = log.drop(columns=[*log.filter(like="sat_"), "ionosphere_m", "troposphere_m"])
+    ours = measure(bare, orbits)[0].set_index(["gps_time_s", "satellite"])
+    columns = [*POSITION, "sat_vx_mps", "sat_vy_mps", "sat_vz_mps", "sat_clock_m"]
+    assert ((ours[columns] - theirs[columns]).abs().median() < 0.01).all()

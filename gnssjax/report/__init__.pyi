@@ -1,0 +1,1 @@
+from .surfaces import plot_surfaces as plot_surfaces

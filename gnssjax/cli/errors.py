@@ -21,7 +21,7 @@ def errors(
         float | None, typer.Option(min=0, max=90, help="Keep only satellites this many degrees high. Needs orbits.")
     ] = None,
     min_arc: Annotated[
-        float | None, typer.Option(min=0, help="The shortest arc of code minus carrier, in seconds (default 120).")
+        float | None, typer.Option(min=0, help="The shortest arc of code minus carrier, in seconds (default 300).")
     ] = None,
     smooth: Annotated[bool, typer.Option("--smooth", help="Smooth pseudoranges over five epochs first.")] = False,
     select: Annotated[

@@ -21,8 +21,9 @@ from gnssjax.gnss.rows import (
     wavelength_m,
 )
 
-CLOCK_JUMP_M = 10.0  # of all pseudoranges against their carriers
-CODE_JUMP_M = 100.0  # of one: anything less may be multipath, which must stay in its arc
+CODE_JUMP_M = 100.0  # of one pseudorange against its carrier: less may be multipath, which must stay in its arc
+_CLOCK_STEP_M = 10.0  # of all of them
+_CLOCK_JUMP_M = 100_000.0  # a third of a millisecond, over which the satellites' own motion starts to matter
 _UPPER_BAND_HZ = 1.4e9
 _LONGEST_STEP_S = 600.0
 
@@ -36,6 +37,7 @@ class Steps(NamedTuple):
     code_m: Floats
     carrier_m: Floats  # NaN too after a loss of lock, a slip or a clock jump
     doppler_m: Floats  # the range rate, integrated
+    clock_m: Floats  # see `clock_steps`
 
 
 def find_arcs(observations: pd.DataFrame) -> Indices:
@@ -65,8 +67,8 @@ def find_steps(observations: pd.DataFrame) -> Steps:
 
     flags = observations["loss_of_lock"].to_numpy(np.uint8)
     carrier_m[(flags & 1 | (flags ^ flags[previous]) & 2) > 0] = np.nan  # lock lost, or half a cycle resolved
-    clock_m = group_median(code_m - carrier_m, epoch, least=4)
-    carrier_m[(np.abs(clock_m) > CLOCK_JUMP_M) | (np.abs(code_m - carrier_m) > CODE_JUMP_M)] = np.nan
+    clock_m = clock_steps(code_m - carrier_m, epoch)
+    carrier_m[(np.abs(clock_m) > _CLOCK_JUMP_M) | (np.abs(code_m - carrier_m - clock_m) > CODE_JUMP_M)] = np.nan
     # Doppler misses the receiver clock's jitter, which all share, and a vehicle's jerk, which the limit allows for.
     unforeseen_m = carrier_m - doppler_m
     unforeseen_m -= np.nan_to_num(group_median(unforeseen_m, epoch, least=3))
@@ -74,7 +76,17 @@ def find_steps(observations: pd.DataFrame) -> Steps:
     # Two carriers of one satellite part only as the ionosphere changes: slowly, or at least steadily.
     parting_m = carrier_m - at(carrier_m, partner_rows(observations, epoch, np.isfinite(carrier_m)))
     carrier_m[np.fmin(np.abs(parting_m), np.abs(parting_m - at(parting_m, previous))) > 0.05 + 0.003 * time_s] = np.nan
-    return Steps(previous, epoch, time_s, code_m, carrier_m, doppler_m)
+    return Steps(previous, epoch, time_s, code_m, carrier_m, doppler_m, clock_m)
+
+
+def clock_steps(excess_m: Floats, epoch: Indices) -> Floats:
+    """The step that all of an epoch's pseudoranges took and their carriers did not, where it is clear; else zero.
+
+    Phones take such steps whenever they correct their clock, while their carriers run on unbroken.
+    """
+    shared_m = group_median(excess_m, epoch, least=4)
+    agreed = group_median(np.abs(excess_m - shared_m), epoch) < np.abs(shared_m) / 3
+    return np.where(agreed & (np.abs(shared_m) > _CLOCK_STEP_M), shared_m, 0.0)
 
 
 def _after_gap(epoch_s: Floats) -> NDArray[np.bool_]:

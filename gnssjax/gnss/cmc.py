@@ -11,7 +11,7 @@ from gnssjax.gnss.rows import Floats, Indices, at, group_median, leave_out
 log = logging.getLogger(__name__)
 
 MIN_ARC_EPOCHS = 20
-MIN_ARC_S = 120.0
+MIN_ARC_S = 300.0
 _SHARED_FRACTION = 0.7  # the median of six independent errors has under half their spread
 _LEAST_SHARING = 6
 
@@ -31,6 +31,7 @@ def code_minus_carrier(
     partner = partner_rows(observations, steps.epoch, continuous)
     own_m = at(steps.carrier_m, same_band_rows(observations, steps.epoch, continuous))
     step_m = own_m + 2 * (own_m - at(steps.carrier_m, partner)) / ((frequency / at(frequency, partner)) ** 2 - 1)
+    step_m += steps.clock_m
     step_m[(steps.previous < 0) | (np.abs(steps.code_m - step_m) > CODE_JUMP_M)] = np.nan
     arc = number_runs(np.where(np.isnan(step_m), -1, steps.previous))
 

@@ -61,7 +61,8 @@ def remove_clocks(raw_m: Floats, sigma_m: Floats, epoch: Indices, kind: Indices)
     # Biases can be kilometres, so they are first measured against the commonest signal alone.
     reference_m = group_median(np.where(kind == np.bincount(kind).argmax(), raw_m, np.nan), epoch)
     residual_m = raw_m - np.nan_to_num(group_median(raw_m - reference_m, kind))
-    residual_m -= group_median(residual_m, epoch)
+    # Reflections only lengthen a range, and may be the majority: the search for the clock starts below the median.
+    residual_m -= pd.Series(residual_m).groupby(epoch).quantile(0.3)[epoch].to_numpy()
     for _ in range(_ITERATIONS):
         size = np.abs(residual_m) / sigma_m
         width = _CAUCHY_WIDTH * max(1.4826 * float(np.median(size)), 1e-6)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from gnssjax.exceptions import InputError
-from gnssjax.gnss.arcs import CLOCK_JUMP_M, CODE_JUMP_M, Steps, find_steps, number_runs
-from gnssjax.gnss.rows import Floats, Indices, at, group_median, next_rows
+from gnssjax.gnss.arcs import CODE_JUMP_M, Steps, clock_steps, find_steps, number_runs
+from gnssjax.gnss.rows import Floats, Indices, at, next_rows
 
 LONGEST_DOPPLER_STEP_S = 2.5
 
@@ -56,8 +56,7 @@ def _links(steps: Steps) -> tuple[Indices, Floats]:
 
     def surprise_m(step_m: Floats) -> Floats:
         excess_m = steps.code_m - step_m
-        clock_m = group_median(excess_m, steps.epoch, least=3)
-        excess_m -= np.where(np.abs(clock_m) > CLOCK_JUMP_M, clock_m, 0)
+        excess_m -= clock_steps(excess_m, steps.epoch)
         return np.where(np.abs(excess_m) < CODE_JUMP_M, excess_m, np.nan)
 
     by_carrier_m = surprise_m(steps.carrier_m)

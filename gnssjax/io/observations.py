@@ -1,5 +1,6 @@
 """Any receiver's log, or several files of one receiver, as the one table of observations."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from itertools import combinations
@@ -11,6 +12,7 @@ import pandas as pd
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.channels import infer_channels
 from gnssjax.gnss.rows import count_left_out
+from gnssjax.gnss.signs import reversed_columns
 from gnssjax.io.android import read_android
 from gnssjax.io.detect import DESCRIPTIONS, OBSERVATION_KINDS, Kind, as_paths, kind_of
 from gnssjax.io.files import PathLike, read_bytes
@@ -48,7 +50,7 @@ def _read_each(kinds: dict[PathLike, Kind]) -> dict[PathLike, pd.DataFrame]:
     beside = [log_beside(Path(path)) for path, kind in kinds.items() if kind == "gsdc_derived"]
     taken = {path.resolve() for path in beside if path}
     tables = {
-        path: readers[kind](read_bytes(path), path) if kind in readers else read_rinex_observations(path)
+        path: readers[kind](read_bytes(path), path) if kind in readers else _with_rinex_signs(path)
         for path, kind in kinds.items()
         if Path(path).resolve() not in taken
     }
@@ -60,6 +62,15 @@ def _read_each(kinds: dict[PathLike, Kind]) -> dict[PathLike, pd.DataFrame]:
             "(NAME_derived.csv is joined with a NAME_GnssLog.txt in the same folder.)"
         )
     return tables
+
+
+def _with_rinex_signs(path: PathLike) -> pd.DataFrame:
+    """A RINEX file's table, with Doppler and carrier turned round if its writer got their sign wrong."""
+    table = read_rinex_observations(path)
+    for name in reversed_columns(table):
+        logging.getLogger(__name__).warning("%s: %s runs against the pseudoranges. Its sign is reversed.", path, name)
+        table[name] = -table[name]
+    return table
 
 
 def _join(tables: dict[PathLike, pd.DataFrame]) -> pd.DataFrame:

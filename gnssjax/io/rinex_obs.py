@@ -42,8 +42,9 @@ def read_rinex_observations(path: PathLike) -> pd.DataFrame:
     repeats = 0
     if not ((step_s > 0) | (step_s == 0) & (np.diff(key) > 0)).all():
         order = np.lexsort((key, columns["gps_time_s"]))
-        order = order[np.append(True, (np.diff(key[order]) != 0) | (np.diff(columns["gps_time_s"][order]) != 0))]
-        columns, repeats = {name: column[order] for name, column in columns.items()}, len(key) - len(order)
+        new = np.flatnonzero(np.append(True, (np.diff(key[order]) != 0) | (np.diff(columns["gps_time_s"][order]) != 0)))
+        flags, repeats = np.bitwise_or.reduceat(columns["loss_of_lock"][order], new), len(key) - len(new)
+        columns = {name: column[order[new]] for name, column in columns.items()} | {"loss_of_lock": flags}
 
     named = {
         "satellite": categorical(columns["satellite"], _SATELLITES),

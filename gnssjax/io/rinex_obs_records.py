@@ -72,7 +72,7 @@ def _require_blank(text: Text, lines: Indices, cause: str = "belongs to no epoch
         line = text.line(index)
         if "RINEX VERSION" in line:
             text.refuse(index, "a second file begins here", "Give the files one by one, not joined end to end.")
-        if line.strip(" \t\r\x1a\0"):
+        if line.strip():
             text.refuse(index, f"{line.strip()[:30]!r} {cause}")
 
 

@@ -4,22 +4,9 @@ import pandas as pd
 
 from bench.common import show
 from gnssjax.regression import fit
-from gnssjax.simulate.study import study_truth, synthetic_study
+from gnssjax.simulate.study import study_accuracy, synthetic_study
 
 SEEDS = range(10)
-
-
-def assess(table, predicted):
-    """For each parameter: the median width of its intervals, their coverage in percent, and the RMS error."""
-    rows = {}
-    for name, truth in study_truth(table)[predicted["supported"]].items():
-        low, middle, high = (predicted[name + end][predicted["supported"]] for end in ("_low", "", "_high"))
-        rows[name] = {
-            "width": (high - low).median(),
-            "covered, %": 100 * truth.between(low, high).sum() / len(table),
-            "RMS error": ((middle - truth) ** 2).mean() ** 0.5,
-        }
-    return pd.DataFrame(rows).T.rename_axis("parameter")
 
 
 def over_seeds(title, rows, use_arcs=True, **options):
@@ -27,9 +14,9 @@ def over_seeds(title, rows, use_arcs=True, **options):
     for seed in SEEDS:
         table = synthetic_study(rows, seed=seed, **options)
         model = fit(table if use_arcs else table.drop(columns="arc"), key=seed)
-        results.append(assess(table, model.predict(table)))
+        results.append(study_accuracy(table, model.predict(table)))
     by_parameter = pd.concat(results).groupby(level=0, sort=False)
-    show(title, by_parameter.mean().assign(**{"widest seed": by_parameter["width"].max()}).reset_index())
+    show(title, by_parameter.mean().assign(**{"widest seed": by_parameter["median_width"].max()}).reset_index())
 
 
 def main():

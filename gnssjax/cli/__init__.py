@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, info.info, errors.errors, fit.fit, predict.predict, position.position):
+for command in (demo.demo, info.info, errors.errors, fit.fit, predict.predict, predict.export, position.position):
     app.command()(command)
 
 

@@ -1,7 +1,7 @@
 """What the commands share: output checks, progress and the compilation cache."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,13 +28,13 @@ def keep_compilations() -> None:
 
 
 @contextmanager
-def working_on(task: str) -> Iterator[None]:
-    """Show a spinner on a terminal while the block runs."""
+def working_on(task: str) -> Iterator[Callable[[str], None]]:
+    """Show a spinner on a terminal while the block runs. Yields a function that changes its text."""
     from rich.console import Console
     from rich.text import Text
 
-    with Console(stderr=True).status(Text(task)):
-        yield
+    with Console(stderr=True).status(Text(task)) as status:
+        yield lambda task: status.update(Text(task))
 
 
 def print_left_out(counts: Mapping[str, int]) -> None:

@@ -1,5 +1,9 @@
 from .basis import bspline_basis as bspline_basis
 from .basis import tensor_basis as tensor_basis
+from .comparison import arc_folds as arc_folds
+from .comparison import compare as compare
+from .exporting import coefficients as coefficients
+from .exporting import lookup_table as lookup_table
 from .families import Family as Family
 from .families import Normal as Normal
 from .families import Parameter as Parameter
@@ -11,4 +15,9 @@ from .gmrf import gmrf_precision as gmrf_precision
 from .hierarchy import spline_model as spline_model
 from .lattice import Lattice as Lattice
 from .model import ErrorModel as ErrorModel
+from .predictive import Predictive as Predictive
 from .surface import Surface as Surface
+from .uncertainty import parameter_function as parameter_function
+from .uncertainty import propagate as propagate
+from .uncertainty import propagate_by_sampling as propagate_by_sampling
+from .uncertainty import to_arviz as to_arviz

@@ -35,8 +35,8 @@ def order_arcs(lattice: Lattice, positions: Sequence[Floats], arc: np.ndarray, t
     return Sequences(rows, arc[rows], np.array(laid_out, np.float32))
 
 
-def design_effect(sequences: Sequences, scores: np.ndarray, freedom: Floats) -> float:
-    """The number of rows that tell as much as one independent row, for the parameter where that is largest.
+def design_effects(sequences: Sequences, scores: np.ndarray, freedom: Floats) -> Floats:
+    """For each parameter, the number of rows that tell as much as one independent row.
 
     It is the integrated autocorrelation of each row's score (parameter, row), up to the first lag where that is no
     longer positive. A pair of rows counts only as far as the two lie near each other on the lattice.
@@ -57,4 +57,4 @@ def design_effect(sequences: Sequences, scores: np.ndarray, freedom: Floats) -> 
     effect = 2 * np.trapezoid(heights, lags, axis=0)
     # The fitted splines absorb part of the slow errors, as a fitted mean shrinks a sample's variance.
     effect /= 1 - np.minimum(2 * freedom * (effect - 1) / total, 0.5)
-    return float(np.clip(effect.max(), 1, max(total / _FEWEST_EFFECTIVE_ROWS, 1)))
+    return np.clip(effect, 1, max(total / _FEWEST_EFFECTIVE_ROWS, 1))

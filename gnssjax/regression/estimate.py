@@ -8,7 +8,7 @@ from scipy import special
 
 from gnssjax.exceptions import InputError
 from gnssjax.regression.axes import Axis, lattice_of, thinned
-from gnssjax.regression.correlation import Sequences, design_effect, order_arcs
+from gnssjax.regression.correlation import Sequences, design_effects, order_arcs
 from gnssjax.regression.families import Family
 from gnssjax.regression.hierarchy import prior_means, prior_shapes
 from gnssjax.regression.lattice import Floats
@@ -39,10 +39,11 @@ def _discount(problem: Problem, mode: Mode, tiled_rows: np.ndarray, arcs: Sequen
         tiled = np.concatenate(mode.expansion.scores)[: len(tiled_rows)]
         real = np.arange(tiled_rows.shape[1]) < problem.tiles.count[:, None]
         scores[:, tiled_rows[real]] = tiled.swapaxes(0, 1)[:, real]
-        row_weight = 1 / design_effect(arcs, scores, mode.freedom)
-        if row_weight > problem.row_weight * (0.97 if problem.row_weight == 1 else 0.9):
+        effects = design_effects(arcs, scores, mode.freedom)
+        row_weights = np.minimum(1 / np.array([effects.max(), effects[1:].max()]), problem.row_weights)
+        if np.all(row_weights > 0.9 * np.array(problem.row_weights)):
             break
-        problem = problem._replace(row_weight=row_weight)
+        problem = problem._replace(row_weights=tuple(row_weights.tolist()))
         mode = find_mode(problem, mode.expansion.weights + mode.step, mode.tau_squared)
     return problem, mode
 
@@ -90,7 +91,7 @@ def fit_surface(
         centre=centre,
         spread=spread,
         rows=len(y),
-        effective_rows=len(y) * problem.row_weight,
+        effective_rows=len(y) * problem.row_weights[0],
         typical=np.zeros(len(mean)),
         steps=posterior.steps,
     )

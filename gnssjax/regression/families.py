@@ -55,6 +55,10 @@ class Family(ABC):
     @abstractmethod
     def quantile(self, probability: Any, *parameters: Any) -> Any: ...
 
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
     def natural(self, predictors: Sequence[Any] | Any) -> list[Any]:
         """The parameters, from one predictor each."""
         xp = _namespace(*predictors)
@@ -85,6 +89,13 @@ def get_family(family: str | Family, **settings: Any) -> Family:
     if name not in _FAMILIES:
         raise InputError(f"There is no family {family!r}. Choose from {', '.join(_FAMILIES)}, or import its class.")
     return _FAMILIES[name](**settings)
+
+
+def checked_probability(probability: Any) -> Any:
+    probability = np.asarray(probability, np.float64)
+    if not np.all((probability > 0) & (probability < 1)):
+        raise InputError(f"A probability or level must lie between 0 and 1, such as 0.99, not {probability}.")
+    return probability
 
 
 def _namespace(*arrays: Any) -> Any:
@@ -195,7 +206,7 @@ class WrappedT(Family):
         return replace(self, period=self.period / spread)
 
     def unwrap(self, y: Any) -> Any:
-        if not np.ptp(y) <= self.period * (1 + 1e-6):
+        if not np.ptp(y) <= self.period * (1 + 1e-6) < math.inf:
             raise InputError(
                 f"The response spans {np.ptp(y):.4g}, more than the period of {self.period:g}. "
                 "Give the period in the response's own units, or wrap the response into one period."

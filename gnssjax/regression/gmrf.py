@@ -14,18 +14,22 @@ from numpyro.distributions import Distribution, constraints
 
 from gnssjax.regression.lattice import Lattice
 
-KAPPA = 0.1
+
+def default_kappa(lattice: Lattice) -> float:
+    """The paper's 0.1. On a single axis that would leave the level of log ν free by ±28/τ, so there it is 0.3."""
+    return 0.3 if len(lattice.knots) == 1 else 0.1
 
 
 @cache
-def gmrf_operator(lattice: Lattice, kappa: float = KAPPA) -> scipy.sparse.csr_array:
+def gmrf_operator(lattice: Lattice, kappa: float | None = None) -> scipy.sparse.csr_array:
     """κ²I + R, with R the Laplacian of the lattice graph."""
+    kappa = default_kappa(lattice) if kappa is None else kappa
     identity = scipy.sparse.eye_array(lattice.size, format="csr")
     return kappa**2 * identity + sum(identity - identity[side] for side in lattice.neighbours())
 
 
 def gmrf_precision(
-    knots: tuple[int, ...], tau_squared: ArrayLike, kappa: float = KAPPA, periodic: tuple[bool, ...] | None = None
+    knots: tuple[int, ...], tau_squared: ArrayLike, kappa: float = 0.1, periodic: tuple[bool, ...] | None = None
 ) -> BCOO:
     """The sparse precision Q = τ²(κ²I + R)ᵀ(κ²I + R). Under `jit`, all but `tau_squared` are static."""
     operator = gmrf_operator(Lattice(tuple(knots), periodic or (False,) * len(knots)), kappa)
@@ -59,4 +63,6 @@ class GMRF(Distribution):
 
 def whiten(lattice: Lattice, field: Float[Array, "*batch knot"]) -> Float[Array, "*batch knot"]:
     """(κ²I + R)β, the left side of equation 9."""
-    return KAPPA**2 * field + jnp.sum(field[..., None, :] - field[..., lattice.neighbours()], axis=-2)
+    return default_kappa(lattice) ** 2 * field + jnp.sum(
+        field[..., None, :] - field[..., lattice.neighbours()], axis=-2
+    )

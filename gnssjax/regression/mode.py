@@ -27,11 +27,21 @@ class Problem(NamedTuple):
     spread: float  # what the response was divided by
     tiles: Tiles
     prior_shapes: Floats  # of τ²
-    row_weight: float = 1.0  # below one, each row counts for less than an independent one
+    # What a correlated row is worth, as a share of an independent one: to the location, and to the other parameters.
+    # The log likelihood is w₀ℓ(μ, rest) + (w₁ - w₀)ℓ(μ̂, rest), with μ̂ the location at the mode and w₁ ≥ w₀.
+    row_weights: tuple[float, float] = (1.0, 1.0)
+
+    def weighted(self, expansion: Expansion) -> tuple[Floats, Floats]:
+        """The gradient and information of that log likelihood."""
+        (location, rest), size = self.row_weights, self.lattice.size
+        gradient, information = expansion.gradient * rest, expansion.information * location
+        gradient[:size] *= location / rest
+        information[size:, size:] *= rest / location
+        return gradient, information
 
 
 class Mode(NamedTuple):
-    expansion: Expansion  # with the observed information, and without the row weight
+    expansion: Expansion  # with the observed information, and without the row weights
     tau_squared: Floats
     cholesky: Floats  # lower, of the posterior precision
     step: Floats  # from the expansion's weights to the mode
@@ -42,23 +52,26 @@ def _white(problem: Problem, weights: Floats) -> Floats:
     return (gmrf_operator(problem.lattice) @ (weights - prior_means(problem.family)[:, None]).T).T
 
 
-def _log_posterior(problem: Problem, expansion: Expansion, tau_squared: Floats) -> float:
-    roughness = np.sum(_white(problem, expansion.weights) ** 2, axis=1)
-    return problem.row_weight * expansion.value - tau_squared @ roughness / 2
+def _gain(problem: Problem, here: Expansion, there: Expansion, tau_squared: Floats) -> float:
+    """The rise in log posterior. The location's part, which weighs less, comes from the trapezoid rule."""
+    (location, rest), size = problem.row_weights, problem.lattice.size
+    from_location = (here.gradient + there.gradient)[:size] @ (there.weights - here.weights)[0] / 2
+    rougher = np.sum(_white(problem, there.weights) ** 2 - _white(problem, here.weights) ** 2, axis=1)
+    return rest * (there.value - here.value) - (rest - location) * from_location - tau_squared @ rougher / 2
 
 
 def _newton(problem: Problem, expansion: Expansion, tau_squared: Floats) -> tuple[Mode, float]:
     """The mode of the quadratic expansion, and its squared distance in posterior standard deviations."""
     operator = gmrf_operator(problem.lattice)
     count, size = expansion.weights.shape
-    precision = expansion.information * problem.row_weight
+    gradient, precision = problem.weighted(expansion)
     precision[np.diag_indices(count * size)] *= 1 + _ROUNDING
     unit = (operator @ operator).tocoo()
     for k in range(count):
         precision[k * size + unit.row, k * size + unit.col] += tau_squared[k] * unit.data
     cholesky = scipy.linalg.cholesky(precision.T, lower=True, overwrite_a=True, check_finite=False)
     pull = tau_squared[:, None] * (operator @ _white(problem, expansion.weights).T).T
-    gradient = problem.row_weight * expansion.gradient - pull.ravel()
+    gradient -= pull.ravel()
     step = scipy.linalg.cho_solve((cholesky, True), gradient, check_finite=False)
 
     # The degrees of freedom are size - tr(QΣ): exact on a small lattice, by Hutchinson's fixed probes on a large one.
@@ -97,10 +110,9 @@ def find_mode(problem: Problem, weights: Floats, tau_squared: Floats, *, rough: 
         if length == 1 and (distance < 20 and drift < 0.3 if rough else distance < 1 and drift < 0.1):
             return mode._replace(expansion=here)
 
-        floor = _log_posterior(problem, here, tau_squared) - 0.1 - 1e-7 * abs(here.value)
         for _ in range(12):
             there = look(here.weights + length * mode.step, observed)
-            if _log_posterior(problem, there, tau_squared) >= floor:
+            if _gain(problem, here, there, tau_squared) > -0.1 - 1e-7 * abs(here.value):
                 break
             length /= 3
         else:

@@ -1,7 +1,7 @@
 """A fitted error model. Using one needs NumPy alone, so nothing compiles."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from gnssjax.exceptions import InputError
 from gnssjax.io.files import PathLike
-from gnssjax.regression.columns import numbers, numpy_generator, signal_rows
-from gnssjax.regression.families import Family
+from gnssjax.regression.columns import ALL_ROWS, numbers, numpy_generator, signal_rows
+from gnssjax.regression.families import Family, checked_probability
 from gnssjax.regression.lattice import Floats
+from gnssjax.regression.predictive import Predictive, predictive
 from gnssjax.regression.surface import Surface, conservative
 
 if TYPE_CHECKING:
@@ -43,6 +44,10 @@ class ErrorModel:
         if signal not in self.surfaces:
             raise InputError(f"The model has no signal {signal!r}. It has: {', '.join(self.surfaces)}.")
         return self.surfaces[signal]
+
+    def only(self, signal: str) -> "ErrorModel":
+        """The model of one signal, applied to every row whatever its own signal."""
+        return replace(self, by=(), surfaces={ALL_ROWS: self.surface(signal)})
 
     def split(self, table: pd.DataFrame) -> dict[str, np.ndarray | slice]:
         """The rows of `table` that belong to each of the model's signals."""
@@ -81,9 +86,7 @@ class ErrorModel:
 
     def predict(self, table: pd.DataFrame, level: float = 0.99) -> pd.DataFrame:
         """Each parameter with its credible interval (`scale`, `scale_low`, `scale_high`, ...), and `supported`."""
-        if not 0 < level < 1:
-            raise InputError(f"The level must lie between 0 and 1, such as 0.99, not {level}.")
-        values, supported = self.predictors(table, level)
+        values, supported = self.predictors(table, float(checked_probability(level)))
         columns: dict[str, Any] = {}
         for parameter, (low, middle, high) in zip(
             self.family.parameters, self.family.natural(values.swapaxes(0, 1)), strict=True
@@ -101,21 +104,37 @@ class ErrorModel:
 
     def quantile(self, table: pd.DataFrame, probability: ArrayLike) -> Floats:
         """The response's quantiles. `probability` broadcasts against the rows: a column of them gives a line each."""
-        probability = np.asarray(probability, np.float64)
-        if not np.all((probability > 0) & (probability < 1)):
-            raise InputError("Probabilities must lie between 0 and 1.")
-        return self.family.quantile(probability, *self.parameters(table))
+        return self.family.quantile(checked_probability(probability), *self.parameters(table))
 
     def sample(self, table: pd.DataFrame, *, key: "PRNGKeyArray | int", draws: int | None = None) -> Floats:
         """Independent responses: one for each row, or (draws, row)."""
         shape = (len(table),) if draws is None else (draws, len(table))
         return self.quantile(table, numpy_generator(key).uniform(np.finfo(float).tiny, 1, shape))
 
+    def predictive(self, table: pd.DataFrame) -> Predictive:
+        """The posterior predictive distribution of each row, which takes in the uncertainty of the parameters."""
+        return predictive(self, table)
+
+    def overbound(self, table: pd.DataFrame, tail_probability: float = 1e-3) -> pd.DataFrame:
+        """`mean` and `sigma` of a Gaussian that overbounds each row's predictive CDF down to `tail_probability`."""
+        return self.predictive(table).overbound(tail_probability).set_index(table.index)
+
+    def to_arviz(self, table: pd.DataFrame | None = None, **options: Any) -> Any:
+        """See `gnssjax.regression.to_arviz`."""
+        from gnssjax.regression.uncertainty import to_arviz
+
+        return to_arviz(self, table, **options)
+
+    def export(self, path: PathLike, *, points: int = 41) -> None:
+        """Write JSON coefficients or a CSV look-up table, by the suffix of `path`."""
+        from gnssjax.regression.exporting import export
+
+        export(self, path, points=points)
+
     def summary(self) -> pd.DataFrame:
         """For each signal: its rows, how many independent ones they are worth, and typical parameters."""
-        names = [parameter.name for parameter in self.family.parameters]
         rows = [(signal, s.rows, round(s.effective_rows), *s.typical) for signal, s in self.surfaces.items()]
-        return pd.DataFrame(rows, columns=["signal", "rows", "effective_rows", *names])
+        return pd.DataFrame(rows, columns=["signal", "rows", "effective_rows", *self.family.names])
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, which `gnssjax.load` opens."""

@@ -40,6 +40,11 @@ class Surface:
     def polynomials(self) -> Floats:
         return moment_polynomials(self.lattice, self.mean, self.covariance)
 
+    def offsets(self, draws: int, rng: np.random.Generator) -> Floats:
+        """Posterior draws of ψ - ψ*: (draw, parameter, knot)."""
+        white = rng.standard_normal((draws, self.mean.size))
+        return (white @ np.linalg.cholesky(self.covariance).T).reshape(draws, *self.mean.shape)
+
     def locate(self, covariates: Sequence[Floats]) -> tuple[np.ndarray, np.ndarray, list[Floats]]:
         """For each row: whether it is supported, its cell, and its fraction on each axis."""
         on_axes = np.logical_and.reduce([axis.holds(x) for axis, x in zip(self.axes, covariates, strict=True)])

@@ -58,6 +58,7 @@ class _Frame(NamedTuple):
     log_tau_squared_sd: Any
     prior_shapes: Any
     spread: Any
+    row_weights: Any
 
 
 class _Batch(NamedTuple):
@@ -65,14 +66,20 @@ class _Batch(NamedTuple):
     weight: Any  # (tile,)
 
 
-def _remainder(family: Family, lattice: Lattice, origin: Array, offset: Array, batch: _Batch) -> Array:
-    """An unbiased estimate of the log likelihood less its quadratic expansion."""
-    eta, change = predictors(lattice, origin, batch.tiles), predictors(lattice, offset, batch.tiles)
-    value, score, curvature = derivatives(family, batch.tiles.y, eta)
-    rows = family.log_prob(batch.tiles.y, *family.natural([a + b for a, b in zip(eta, change, strict=True)])) - value
-    rows -= sum(slope * delta for slope, delta in zip(score, change, strict=True))
+def _remainder(family: Family, lattice: Lattice, frame: _Frame, offset: Array, batch: _Batch) -> Array:
+    """An unbiased estimate of the weighted log likelihood less its quadratic expansion."""
+    family, y = family.rescaled(frame.spread), batch.tiles.y
+    eta, change = predictors(lattice, frame.weights, batch.tiles), predictors(lattice, offset, batch.tiles)
+    value, score, curvature = derivatives(family, y, eta)
+    location, rest = frame.row_weights
+    moved = [a + b for a, b in zip(eta, change, strict=True)]
+    loc, *others = family.natural(moved)
+    rows = location * family.log_prob(y, loc, *others) + (rest - location) * family.log_prob(y, eta[0], *others)
+    rows -= rest * value
+    for k, slope in enumerate(score):
+        rows -= (rest if k else location) * slope * change[k]
     for (j, k), bend in zip(pairs(family), curvature, strict=True):
-        rows += bend * change[j] * change[k] / (2 if j == k else 1)
+        rows += (rest if j else location) / (2 if j == k else 1) * bend * change[j] * change[k]
     return jnp.sum(jnp.where(is_real(batch.tiles), rows, 0) * batch.weight[:, None])
 
 
@@ -89,7 +96,7 @@ def _whitened_model(family: Family, lattice: Lattice, frame: _Frame, batch: _Bat
     handlers.condition(sample_weights, values)(family, lattice, frame.prior_shapes)
     numpyro.factor("jacobian", log_tau_squared.sum())
     slope = frame.gradient - jnp.dot(frame.information, offset, precision="highest") / 2
-    remainder = _remainder(family.rescaled(frame.spread), lattice, frame.weights, offset.reshape(count, size), batch)
+    remainder = _remainder(family, lattice, frame, offset.reshape(count, size), batch)
     numpyro.factor("y", jnp.sum(slope * offset) + remainder)
 
 
@@ -104,14 +111,14 @@ class _PathELBO(ELBO):
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _run_round(
-    family: Family, lattice: Lattice, frame: _Frame, params: dict[str, Any], batches: _Batch, seed: Array
+    family: Family, lattice: Lattice, frame: _Frame, params: dict[str, Any], batches: _Batch, seed: Array, rate: Array
 ) -> tuple[dict[str, Array], Array]:
     """One step for each batch. Returns the guide's parameters and the loss at each."""
     model: Callable[..., None] = partial(_whitened_model, family, lattice)
     start = init_to_value(values={"white": params["auto_loc"]})
     guide = AutoLowRankMultivariateNormal(model, init_loc_fn=start, rank=RANK)
     # With eps = 1, Adam is plain gradient descent on small gradients, which is Newton's method in these coordinates.
-    svi = SVI(model, guide, optax.adam(_LEARNING_RATE, b1=0.0, b2=0.98, eps=1.0), _PathELBO())
+    svi = SVI(model, guide, optax.adam(rate, b1=0.0, b2=0.98, eps=1.0), _PathELBO())
     state = svi.init(jax.random.wrap_key_data(seed, impl="rbg"), frame, None, init_params=params)
 
     def step(state: Any, batch: _Batch) -> tuple[Any, tuple[dict[str, Array], Array]]:
@@ -129,7 +136,7 @@ def _draw_batches(problem: Problem, rng: np.random.Generator) -> _Batch:
     draws = ROUND_STEPS * BATCH_TILES
     index = np.searchsorted(np.cumsum(chance)[:-1], (np.arange(draws) + rng.random(draws)) / draws)
     index = rng.permuted(index.reshape(BATCH_TILES, ROUND_STEPS), axis=1).T
-    return _Batch(problem.tiles.take(index), (problem.row_weight / (BATCH_TILES * chance[index])).astype(np.float32))
+    return _Batch(problem.tiles.take(index), (1 / (BATCH_TILES * chance[index])).astype(np.float32))
 
 
 def run_svi(problem: Problem, mode: Mode, rng: np.random.Generator) -> Posterior:
@@ -140,12 +147,12 @@ def run_svi(problem: Problem, mode: Mode, rng: np.random.Generator) -> Posterior
     frame = _Frame(
         mode.expansion.weights,
         whitening,
-        mode.expansion.gradient * problem.row_weight,
-        mode.expansion.information * problem.row_weight,
+        *problem.weighted(mode.expansion),
         np.log(mode.tau_squared),
         tau_sd,
         problem.prior_shapes,
         problem.spread,
+        problem.row_weights,
     )
     frame = jax.device_put(_Frame(*(np.asarray(array, np.float32, order="C") for array in frame)))
     loc = np.concatenate([mode.cholesky.T @ mode.step.ravel(), np.zeros(count)])
@@ -156,7 +163,8 @@ def run_svi(problem: Problem, mode: Mode, rng: np.random.Generator) -> Posterior
     for done in range(1, _MOST_ROUNDS + 1):
         params = {name: np.asarray(value, np.float32) for name, value in params.items()}
         batches, seed = _draw_batches(problem, rng), rng.integers(2**32, size=4, dtype=np.uint32)
-        path, losses = jax.device_get(_run_round(problem.family, problem.lattice, frame, params, batches, seed))
+        rate = np.float32(_LEARNING_RATE * min(1, 4 / done))  # a fit that takes long is noisy, so slow down
+        path, losses = jax.device_get(_run_round(problem.family, problem.lattice, frame, params, batches, seed, rate))
         if np.isfinite(losses).mean() < 0.5:
             raise ConvergenceError("the variational objective is not finite")
         params = {name: values[-1] for name, values in path.items()}

@@ -44,3 +44,16 @@ def synthetic_study(
     truth = study_truth(table)
     standard = special.stdtrit(truth["df"], special.ndtr(_autoregress(noise[2], correlation).ravel()[:rows]))
     return table.assign(error_m=truth["loc"] + truth["scale"] * standard, arc=np.arange(rows) // arc_rows)
+
+
+def study_accuracy(table: pd.DataFrame, predicted: pd.DataFrame) -> pd.DataFrame:
+    """For each parameter: its intervals' median width, their coverage, and its RMS error where it is supported."""
+    rows = {}
+    for name, truth in study_truth(table).items():
+        low, middle, high = (predicted[f"{name}{end}"] for end in ("_low", "", "_high"))
+        rows[name] = {
+            "median_width": (high - low).median(),
+            "covered_percent": 100 * truth.between(low, high).mean(),
+            "rms_error": ((middle - truth)[predicted["supported"]] ** 2).mean() ** 0.5,
+        }
+    return pd.DataFrame(rows).T.rename_axis("parameter")

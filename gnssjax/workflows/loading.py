@@ -1,15 +1,28 @@
 """Open a saved model of any kind."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from gnssjax.exceptions import InputError
 from gnssjax.io.files import PathLike
 from gnssjax.io.model_file import read_model_file
-from gnssjax.regression import storage
-from gnssjax.regression.model import ErrorModel
+
+if TYPE_CHECKING:
+    from gnssjax.regression.model import ErrorModel
+
+# For each kind, the module with its `restore(file)`; imported only when such a file is opened.
+_STORAGE = {"regression": "gnssjax.regression.storage"}
 
 
-def load(path: PathLike) -> ErrorModel:
-    """The model that `model.save(path)` or a command wrote."""
+def load(path: PathLike, *kinds: str) -> Any:
+    """The model that `model.save(path)` or a command wrote. With `kinds`, any other kind is refused."""
     file = read_model_file(path)
-    if file.kind != storage.KIND:
+    if file.kind not in _STORAGE:
         raise InputError(f"{path}: holds a {file.kind} model, which this gnssjax cannot use. Upgrade it.")
-    return storage.restore(file)
+    if kinds and file.kind not in kinds:
+        raise InputError(f"{path}: holds a {file.kind} model. Give a {' or '.join(kinds)} model.")
+    return import_module(_STORAGE[file.kind]).restore(file)
+
+
+def load_error_model(path: PathLike) -> "ErrorModel":
+    return load(path, "regression")

@@ -64,7 +64,7 @@ def read_derived(content: bytes, path: PathLike) -> pd.DataFrame:
     table = identify(rows["constellationType"], rows["svid"], carrier_hz, pd.Series("", rows.index))
     table = table.assign(gps_time_s=_reception_s(rows), **{name: rows[column] for column, name in _DERIVED.items()})
     table = android.tidy(table, path, rows.attrs["left_out"])
-    log = _log_beside(Path(path))
+    log = log_beside(Path(path))
     return _join(table, log) if log else table
 
 
@@ -77,7 +77,8 @@ def _reception_s(rows: pd.DataFrame) -> pd.Series:
     return time_s.groupby((time_s.diff() > _SAME_EPOCH_S).cumsum()).transform("median").where(time_s.notna())
 
 
-def _log_beside(path: Path) -> Path | None:
+def log_beside(path: Path) -> Path | None:
+    """The GnssLogger log that belongs to a `_derived.csv`, if its folder has one."""
     name = re.match(r"(.*)derived", path.name, re.IGNORECASE)
     wanted = f"{name[1]}gnsslog.txt".lower() if name else ""
     names = {wanted + ending for ending in ("", ".gz", ".bz2", ".zip", ".z")}

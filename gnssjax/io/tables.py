@@ -72,7 +72,12 @@ def parse_table(
     numbers = {*(columns or ()), *numeric, *filter(_HAS_UNIT.fullmatch, fields.values())} - {*_LABELS, *text}
     if layout:
         types = {field: pa.float64() if name in numbers else pa.string() for field, name in fields.items()}
-        types |= {field: pa.int64() for field, name in fields.items() if name in integers}
+        for field, name in fields.items():
+            counts = name not in (*numbers, *text) and all(re.match(_COUNT, row[field]) for row in layout.sample)
+            if name in _LABELS:
+                types[field] = pa.dictionary(pa.int32(), pa.string())
+            elif name in integers or counts:
+                types[field] = pa.int64()
         cells = delimited.read_cells(content, path, layout, types)
 
     marks = (layout.decimal, layout.thousands) if layout else (".", "")
@@ -90,10 +95,10 @@ def parse_table(
                 )
             if name in integers:
                 column = delimited.to_integers(spelled, column)
-        elif layout and name not in numbers:
+        elif layout and pa.types.is_string(column.type):
             column = pc.if_else(pc.equal(pc.utf8_trim_whitespace(column), ""), None, column)
             column = column if name in (*_LABELS, *text) else _numbers_if_all(column, marks)
-        converted[name] = _labels(_as_text(column, path, name)) if name in _LABELS else column
+        converted[name] = _labels(column, path, name) if name in _LABELS else column
     table = pa.table(converted)
     if layout and all(column.null_count for column in table.columns):
         table = _without_blank_rows(table)
@@ -129,10 +134,12 @@ def _as_text(column: pa.ChunkedArray, path: PathLike, name: str) -> pa.ChunkedAr
         raise InputError(f"{path}: column {name} holds {column.type}. Give one number or label a row.") from error
 
 
-def _labels(column: pa.ChunkedArray) -> pa.Array:
-    encoded = pc.dictionary_encode(column).combine_chunks()
-    tidy = pc.utf8_upper(pc.utf8_trim(encoded.dictionary, ' \t\u00a0"'))
-    labels = pc.unique(tidy).sort()
+def _labels(column: pa.ChunkedArray, path: PathLike, name: str) -> pa.Array:
+    if not (len(column) and pa.types.is_dictionary(column.type)):
+        column = pc.dictionary_encode(_as_text(column, path, name))
+    encoded = column.combine_chunks()
+    tidy = pc.utf8_upper(pc.utf8_trim(_as_text(encoded.dictionary, path, name), ' \t\u00a0"'))
+    labels = pc.unique(tidy.filter(pc.not_equal(tidy, ""))).sort()
     return pa.DictionaryArray.from_arrays(pc.index_in(tidy, labels).take(encoded.indices), labels)
 
 

@@ -1,1 +1,13 @@
+from .distributions import plot_distribution as plot_distribution
+from .distributions import plot_qq as plot_qq
+from .distributions import plot_residuals as plot_residuals
+from .maps import plot_density as plot_density
+from .maps import plot_fit_map as plot_fit_map
+from .maps import plot_prior_sensitivity as plot_prior_sensitivity
+from .regression import regression_page as regression_page
+from .series import plot_autocorrelation as plot_autocorrelation
+from .series import plot_quantiles_over_time as plot_quantiles_over_time
+from .sky import plot_sky as plot_sky
+from .sky import sky_rms as sky_rms
+from .surfaces import plot_basis as plot_basis
 from .surfaces import plot_surfaces as plot_surfaces

@@ -1,5 +1,6 @@
 """What all figures share: the canvas, colours, labels and covariate axes."""
 
+from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
 
@@ -73,6 +74,12 @@ def label(column: str, units_of: str | None = None) -> str:
     """Words and unit, for an axis."""
     units = unit(units_of or column)
     return literal(words(column) + (f" ({units})" if units else ""))
+
+
+def place(covariates: Mapping[str, float]) -> str:
+    """A point in covariate space, in words."""
+    parts = (f"{words(name)} {value:.3g} {unit(name)}".strip() for name, value in covariates.items())
+    return literal(", ".join(parts).replace(" °", "°"))
 
 
 def parameter_label(name: str, response: str) -> str:

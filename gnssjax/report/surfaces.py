@@ -26,14 +26,16 @@ def _lattice_panel(panel: Any, axes: Sequence[Axis]) -> list[np.ndarray]:
         ticks = np.array(figures.round_values(axis))
         ruler.set_ticks(ticks * axis.cells / axis.high if axis.periodic else axis.position(ticks))
         ruler.set_ticklabels([f"{tick:g}" for tick in ticks])
-    panel.set_xlabel(label(axes[0].name), fontsize=9, labelpad=-2)
-    panel.set_ylabel(label(axes[1].name), fontsize=9, labelpad=-2)
+    panel.set_xlabel(label(axes[0].name), fontsize=8.5, labelpad=-3)
+    panel.set_ylabel(label(axes[1].name), fontsize=8.5, labelpad=-3)
     panel.zaxis.set_major_locator(MaxNLocator(5))
     panel.tick_params(labelsize=8, pad=-1)
-    panel.view_init(24, -56)
-    panel.set_box_aspect((1, 1, 0.75), zoom=0.92)
+    panel.view_init(26, -48)
+    panel.set_box_aspect((1, 1, 0.75), zoom=0.9)
     for ruler in (panel.xaxis, panel.yaxis, panel.zaxis):
-        ruler.set_pane_color("white")
+        ruler.set_pane_color("#f1f3f6")
+        ruler.line.set_color(figures.GREY)
+    panel.grid(False)
     return list(np.meshgrid(*(np.linspace(0, axis.cells, _POINTS) for axis in axes[:2]), indexing="ij"))
 
 
@@ -45,15 +47,20 @@ def _draw_surface(panel: Any, axes: Sequence[Axis], grid: pd.DataFrame, name: st
         return
     corner = np.arange(_POINTS**2).reshape(_POINTS, _POINTS)[:-1, :-1][whole][:, None]
     triangles = np.concatenate([corner + np.array([0, side, _POINTS + 1]) for side in (1, _POINTS)])
-    band = {"color": LIGHT_BLUE, "alpha": 0.3, "shade": False}
-    layers = [(grid[f"{name}_low"], band), (middle, {"cmap": "viridis"}), (grid[f"{name}_high"], band)]
+    band = {"color": LIGHT_BLUE, "alpha": 0.35, "shade": False}
+    layers = [
+        (grid[f"{name}_low"], band),
+        (middle, {"cmap": "viridis", "antialiased": False}),
+        (grid[f"{name}_high"], band),
+    ]
     for order, (values, look) in enumerate(layers, start=3):
         height = values.where(grid["inside"], values[grid["inside"]].median()).to_numpy()
         x, y = (side.ravel() for side in floor)
-        panel.plot_trisurf(x, y, height, triangles=triangles, linewidth=0, antialiased=False, zorder=order, **look)
+        panel.plot_trisurf(x, y, height, triangles=triangles, linewidth=0, zorder=order, **look)
 
 
-def _draw_slice(panel: Axes, axis: Axis, line: pd.DataFrame, name: str, true: pd.DataFrame | None) -> None:
+def draw_slice(panel: Axes, axis: Axis, line: pd.DataFrame, name: str, true: pd.DataFrame | None = None) -> None:
+    """One parameter and its interval along a covariate."""
     x = line[axis.name]
     low, middle, high = (line[f"{name}{end}"].where(line["inside"]) for end in ("_low", "", "_high"))
     panel.fill_between(x, low, high, color=LIGHT_BLUE, linewidth=0, label="99% interval")
@@ -74,7 +81,7 @@ def plot_surfaces(
         table = table.assign(**{model.response: 0.0})  # only the covariates matter here
     sample = sample_of(model, table, signal)
     shapes, axes, names = surfaces(model, sample, points=_POINTS), sample.surface.axes, model.family.names
-    heights = ([3.3] if len(axes) > 1 else []) + [2.4] * len(axes)
+    heights = ([3.6] if len(axes) > 1 else []) + [2.4] * len(axes)
     figure = figures.new_figure(sum(heights) + 0.4)
     layout = figure.add_gridspec(len(heights), len(names), height_ratios=heights)
 
@@ -82,9 +89,8 @@ def plot_surfaces(
         return None if truth is None else truth(grid[list(model.covariates)])
 
     def held(*varied: Axis) -> str:
-        others = [(axis.name, x) for axis, x in zip(axes, sample.middle, strict=True) if axis not in varied]
-        text = ",\n".join(f"{figures.words(name)} {x:.3g} {figures.unit(name)}".strip() for name, x in others)
-        return figures.literal(text and f"at {text}")
+        others = {axis.name: x for axis, x in zip(axes, sample.middle, strict=True) if axis not in varied}
+        return f"at {figures.place(others)}".replace(", ", ",\n") if others else ""
 
     for column, name in enumerate(names):
         title = figures.parameter_label(name, model.response)
@@ -93,10 +99,11 @@ def plot_surfaces(
             known = true(grid)
             shown = grid[name] if known is None or name not in known else pd.Series(np.asarray(known[name]))
             _draw_surface(panel, axes, grid, name, shown)
+            panel.set_anchor((0.2, 1.0))
             panel.set_title(f"{title}\n{held(*axes[:2])}".strip(), fontsize=10.5, y=0.97)
         for row, axis in enumerate(axes, start=len(heights) - len(axes)):
             panel = tidy(figure.add_subplot(layout[row, column]), ylabel=title)
-            _draw_slice(panel, axis, shapes.slices[axis.name], name, true(shapes.slices[axis.name]))
+            draw_slice(panel, axis, shapes.slices[axis.name], name, true(shapes.slices[axis.name]))
             panel.set_title(held(axis), loc="left", fontsize=9, color=figures.GREY, y=1)
     figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure

@@ -11,11 +11,13 @@ from scipy import special
 from gnssjax.exceptions import InputError
 from gnssjax.regression.axes import thinned
 from gnssjax.regression.columns import arc_numbers, numbers
+from gnssjax.regression.diagnostics.statistics import design_effects
 from gnssjax.regression.families import Family
 from gnssjax.regression.lattice import Floats
 from gnssjax.regression.model import ErrorModel
 from gnssjax.regression.surface import Surface
 
+_FEWEST_CLUSTERS = 20
 _SMALLEST = np.finfo(float).tiny
 _ROUNDED_TAIL = 1e-9  # 1 - cdf has few digits left below this
 
@@ -92,6 +94,25 @@ class Sample:
             return None
         order = np.lexsort([numbers(self.table, "gps_time_s"), arc] if "gps_time_s" in self.table else [arc])
         return order, arc[order]
+
+    @cached_property
+    def _clusters(self) -> np.ndarray | None:
+        if self.sequence is None:
+            return None
+        order, arc = self.sequence
+        along = np.arange(len(arc)) - np.searchsorted(arc, arc)
+        cluster = np.empty_like(order)
+        cluster[order] = np.cumsum(along % max(len(arc) // _FEWEST_CLUSTERS, 1) == 0)
+        return cluster
+
+    def clusters(self, rows: np.ndarray) -> np.ndarray | None:
+        """Labels under which `rows` may be correlated: their arcs, cut into pieces if there are very few."""
+        return None if self._clusters is None else self._clusters[rows]
+
+    def design_effect(self, rows: np.ndarray) -> float:
+        """How many of `rows` tell as much about their mean residual as one independent row."""
+        values = np.clip(self.residuals[rows], -4, 4)[None]
+        return design_effects(values, np.zeros(len(rows), int), self.clusters(rows), 1).item()
 
     @cached_property
     def middle(self) -> list[float]:

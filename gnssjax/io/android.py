@@ -3,6 +3,7 @@
 Fields and flags are those of android.location.GnssClock and GnssMeasurement.
 """
 
+import codecs
 import logging
 import re
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,9 @@ from gnssjax.io.android_signals import identify
 from gnssjax.io.files import PathLike
 from gnssjax.io.tables import parse_table
 
+_log = logging.getLogger(__name__)
+
+_CUT_OFF = "%s: is cut off in its last line. All whole epochs are kept."
 _NANOS = ("TimeNanos", "FullBiasNanos", "ReceivedSvTimeNanos")
 _REQUIRED = (*_NANOS, "Svid", "State", "ConstellationType")
 _OPTIONAL = (
@@ -52,15 +56,20 @@ _HEADER = re.compile(rb"^#[ \t]*Raw[ \t]*[,;\t][^\r\n]*", re.MULTILINE | re.IGNO
 
 def read_android(content: bytes, path: PathLike) -> pd.DataFrame:
     """The observations in a GnssLogger text log. `path` names it in messages."""
-    header = _HEADER.search(content.removeprefix(b"\xef\xbb\xbf"))
+    content = content.removeprefix(codecs.BOM_UTF8)
+    header = _HEADER.search(content)
     if not header:
         raise InputError(f"{path}: has no '# Raw,...' line to name its columns. Give the log with its header.")
     # Other records become empty lines, so that messages count lines as the file does.
-    lines = content.removeprefix(b"\xef\xbb\xbf").splitlines(keepends=True)
+    lines = content.splitlines(keepends=True)
     first = next(index for index, line in enumerate(lines) if line.startswith(header[0]))
     records = [line if line.startswith((b"Raw", b'"Raw')) else b"\n" for line in lines[first + 1 :]]
-    if b"Raw".startswith(lines[-1]):
-        records[-1] = b"Raw"
+    if not lines[-1].endswith((b"\n", b"\r")) and not lines[-1].startswith((b"Raw", b"#")):
+        names = [line for line in lines[:200] if line.startswith(b"# " + lines[-1].partition(b",")[0] + b",")]
+        if b"Raw".startswith(lines[-1]):
+            records[-1] = b"Raw"
+        elif not names or lines[-1].count(b",") < names[0].count(b","):
+            _log.warning(_CUT_OFF, path)
     table = b"".join([b"\n" * first, header[0].lstrip(b"# \t"), b"\n", *records])
     return to_observations(read_raw(table, path), path)
 
@@ -80,7 +89,8 @@ def read_rows(
     start = content.rfind(b"\n") + 1
     last, previous = content[start:], content[max(0, start - 65536) : start].rstrip(b"\r\n").rpartition(b"\n")[2]
     separator = max(b",;\t", key=previous.count)
-    cut = bool(last.strip()) and last.count(separator) < previous.count(separator)
+    cells, cut_cells = (line.decode(errors="replace").split(chr(separator)) for line in (previous, last))
+    cut = bool(last.strip()) and (len(cut_cells), bool(cut_cells[-1])) < (len(cells), bool(cells[-1]))
     table = parse_table(
         content[:start] if cut else content,
         path,
@@ -90,19 +100,24 @@ def read_rows(
         text=text,
         integers=integers,
     ).reindex(columns=[*required, *optional])
+    table = table.replace([np.inf, -np.inf], np.nan)
     table.attrs["left_out"] = {}
     if cut and len(table):
-        # The last epoch is whole only if the cut line is seen to begin another.
-        epoch = integers[0]
-        stamp = str(table[epoch].iloc[-1])
-        cells, cut_cells = (line.decode(errors="replace").split(chr(separator)) for line in (previous, last))
-        field = cells.index(stamp) if stamp in cells else len(cells)
-        begins_another = field < len(cut_cells) and not stamp.startswith(cut_cells[field])
-        partial = (table[epoch] == table[epoch].iloc[-1]) & (not begins_another)
+        partial = _in_cut_epoch(table[integers[0]], cells, cut_cells)
         table = table[~partial].reset_index(drop=True)
         table.attrs["left_out"] = {"in the epoch where the file is cut off": int(partial.sum()) + 1}
-        logging.getLogger(__name__).warning("%s: is cut off in its last line. All whole epochs are kept.", path)
+        _log.warning(_CUT_OFF, path)
     return table
+
+
+def _in_cut_epoch(stamps: pd.Series, cells: list[str], cut_cells: list[str]) -> pd.Series:
+    """Which rows belong to the same epoch as the cut line, given its cells and those of the line before."""
+    last, stamp = stamps == stamps.iloc[-1], str(stamps.iloc[-1])
+    shown = cut_cells[cells.index(stamp) :][:1] if stamp in cells else []
+    if shown and (shown[0] == stamp or not stamp.startswith(shown[0])):
+        return last & (shown[0] == stamp)
+    # The cut comes before the stamp: the last epoch passes as whole if it is no shorter than the one before.
+    return last & (last.sum() < stamps[~last].isin(stamps[~last].iloc[-1:]).sum())
 
 
 def read_raw(content: bytes, path: PathLike, extra: Sequence[str] = ()) -> pd.DataFrame:

@@ -74,14 +74,18 @@ def _header_score(cells: list[str], below: list[str], keys: Collection[str]) -> 
     return sum(name_key(word) in keys for word in words), fits and len(words) > 1, len(words)
 
 
-def _marks(sample: list[list[str]], separator: str) -> tuple[str, str]:
-    cells = [cell for row in sample for cell in row if "." in cell or "," in cell]
+def _marks(cells: list[str], otherwise: tuple[str, str]) -> tuple[str, str]:
+    """The decimal and thousands marks that most of these cells prove."""
     readings = [(bool(_WITH_POINT.fullmatch(cell)), bool(_WITH_COMMA.fullmatch(cell))) for cell in cells]
     point, comma = readings.count((True, False)), readings.count((False, True))
-    if point or comma:
-        return (",", "." * (not point)) if comma > point else (".", "," * (not comma))
-    doubtful = [cell for cell, reading in zip(cells, readings, strict=True) if all(reading)]
-    return "," if separator == ";" and not any("." in cell for cell in doubtful) else ".", ""
+    if point == comma:
+        return otherwise
+    return (",", "." * (not point)) if comma > point else (".", "," * (not comma))
+
+
+def marks_of(layout: Layout, field: int) -> tuple[str, str]:
+    """The decimal and thousands marks of one field: its own, or else the file's."""
+    return _marks([row[field] for row in layout.sample], (layout.decimal, layout.thousands))
 
 
 def find_layout(content: bytes, path: PathLike, expected: Collection[str] = ()) -> Layout:
@@ -102,7 +106,10 @@ def find_layout(content: bytes, path: PathLike, expected: Collection[str] = ()) 
     sample = [cells for _, cells in rows[separator][index + 1 :] if not cells[0].startswith("#") or len(cells) > 1]
     width = max(len(sample[0]), _filled(names)) if sample else len(names)
     names = [*names, *[""] * width][:width]
-    return Layout(separator, names, line, *_marks(sample, separator), [row for row in sample if len(row) == width])
+    marked = [cell for row in sample for cell in row if "." in cell or "," in cell]
+    european = separator == ";" and not any("." in cell and _WITH_POINT.fullmatch(cell) for cell in marked)
+    marks = _marks(marked, ("," if european else ".", ""))
+    return Layout(separator, names, line, *marks, [row for row in sample if len(row) == width])
 
 
 def read_cells(content: bytes, path: PathLike, layout: Layout, types: dict[int, pa.DataType]) -> list[pa.ChunkedArray]:

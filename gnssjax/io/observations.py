@@ -16,8 +16,7 @@ from gnssjax.gnss.signs import reversed_columns
 from gnssjax.io.android import read_android
 from gnssjax.io.detect import DESCRIPTIONS, OBSERVATION_KINDS, Kind, as_paths, kind_of
 from gnssjax.io.files import PathLike, read_bytes
-from gnssjax.io.gsdc import log_beside as log_beside
-from gnssjax.io.gsdc import read_derived, read_device_gnss
+from gnssjax.io.gsdc import log_beside, read_derived, read_device_gnss
 from gnssjax.io.rinex_obs import read_rinex_observations
 
 _KEY = ["gps_time_s", "satellite", "signal"]

@@ -80,9 +80,9 @@ def parse_table(
                 types[field] = pa.int64()
         cells = delimited.read_cells(content, path, layout, types)
 
-    marks = (layout.decimal, layout.thousands) if layout else (".", "")
     converted = {}
     for (field, name), column in zip(fields.items(), cells, strict=True):
+        marks = delimited.marks_of(layout, field) if layout else (".", "")
         if name in numbers and not _is_number(column.type):
             spelled = _as_text(column, path, name)
             column, bad = delimited.to_numbers(spelled, *marks)
@@ -96,7 +96,8 @@ def parse_table(
             if name in integers:
                 column = delimited.to_integers(spelled, column)
         elif layout and pa.types.is_string(column.type):
-            column = pc.if_else(pc.equal(pc.utf8_trim_whitespace(column), ""), None, column)
+            column = pc.utf8_trim_whitespace(column)
+            column = pc.if_else(pc.equal(column, ""), None, column)
             column = column if name in (*_LABELS, *text) else _numbers_if_all(column, marks)
         converted[name] = _labels(column, path, name) if name in _LABELS else column
     table = pa.table(converted)

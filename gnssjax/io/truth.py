@@ -20,8 +20,8 @@ _TEXT_FORMATS: list[tuple[bytes, Callable[[str, PathLike], pd.DataFrame]]] = [
     (rb"\$[A-Z]{2}(GGA|RMC),", truth_text.read_nmea),
     (rb"(?m)^%\s+(GPST|UTC|JST)[\s,]", truth_text.read_pos),
     (rb"(?i)GPSTime\s+Latitude\s+Longitude\s+H-Ell", truth_text.read_urbannav),
-    (rb"\A\s*\d{4}(\.0*)?\s*(,\s*-?[\d.]+\s*){4}[\r\n]", truth_text.read_week_seconds),
 ]
+_WEEK_AND_SECONDS = rb'(?m)^[ "]*[12]\d{3}(\.0*)?[ "]*[,;\t][ "]*\d{1,6}\b'
 
 
 def read_truth(path: PathLike) -> pd.DataFrame:
@@ -32,7 +32,7 @@ def read_truth(path: PathLike) -> pd.DataFrame:
     content = read_bytes(path)
     if content.startswith(b"PAR1"):
         return _checked(_read_plain(content, path), path)
-    text = content.decode("utf-8-sig", "replace")
+    text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
     head = text[:65536].encode()
     for pattern, reader in _TEXT_FORMATS:
         if re.search(pattern, head):
@@ -40,7 +40,11 @@ def read_truth(path: PathLike) -> pd.DataFrame:
     names = name_key(as_utf8(head, path).decode())
     if "millissincegpsepoch" in names:
         return _checked(_read_gsdc_2021(content, path), path)
-    return _checked((_read_gsdc if "unixtimemillis" in names else _read_plain)(content, path), path)
+    if "unixtimemillis" in names:
+        return _checked(_read_gsdc(content, path), path)
+    if "lat" not in names and re.search(_WEEK_AND_SECONDS, head):
+        return _checked(truth_text.read_week_seconds(text, path), path)
+    return _checked(_read_plain(content, path), path)
 
 
 def _read_columns(content: bytes, path: PathLike, *names: str) -> pd.DataFrame:

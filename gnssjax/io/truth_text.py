@@ -5,11 +5,13 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pymap3d
 from numpy.typing import ArrayLike, NDArray
 
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.time import DAY_S, WEEK_S, calendar_to_seconds, utc_to_gps
+from gnssjax.io.delimited import to_numbers
 from gnssjax.io.files import PathLike
 
 _RTK_FIXED = 4  # GGA quality
@@ -31,17 +33,24 @@ def _numbers(text: str, path: PathLike, count: int, skip_lines: int = 0) -> NDAr
     if len(lines) > 1 and not text.endswith(("\n", "\r")) and cells.iloc[-1].count() < cells.iloc[-2].count():
         logging.getLogger(__name__).warning("%s: is cut off in its last line, which is left out.", path)
         cells = cells.iloc[:-1]
-    values = cells.reindex(columns=range(count)).map(_float).astype(float)
+    values = _floats(cells.reindex(columns=range(count)))
     if len(bad := values.index[values.isna().any(axis=1)]):
         raise InputError(f"{path}, line {bad[0] + 1}: does not begin with {count} numbers. Correct or remove it.")
     return values.to_numpy()
 
 
-def _float(cell: str | float | None) -> float:
-    try:
-        return float(cell or "nan")
-    except ValueError:
-        return np.nan
+def _floats(cells: pd.DataFrame) -> pd.DataFrame:
+    """NaN for a cell that is no number."""
+    numbers = {
+        name: to_numbers(pa.array(column.astype("str")))[0].to_numpy(zero_copy_only=False)
+        for name, column in cells.items()
+    }
+    return pd.DataFrame(numbers, cells.index)
+
+
+def _lines_before(text: str, start: str) -> int:
+    lines = text.splitlines()
+    return next((index for index, line in enumerate(lines) if re.match(start, line.lstrip())), len(lines))
 
 
 def _degrees(parts: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -51,14 +60,14 @@ def _degrees(parts: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def read_week_seconds(text: str, path: PathLike) -> pd.DataFrame:
     """UrbanNav 2019: week, seconds of week, latitude, longitude and height, with no header."""
-    week, seconds, *position = _numbers(text, path, 5).T
+    text = (text.replace(",", ".").replace(";", " ") if re.search(r'\d"?;', text) else text).replace('"', "")
+    week, seconds, *position = _numbers(text, path, 5, _lines_before(text, r"\d{4}\b")).T
     return _trajectory(week * WEEK_S + seconds, *position)
 
 
 def read_urbannav(text: str, path: PathLike) -> pd.DataFrame:
     """UrbanNav 2021: UTC, week, seconds of week, then degrees, minutes and seconds, under names and units."""
-    lines = enumerate(text.splitlines())
-    values = _numbers(text, path, 10, next((n for n, line in lines if re.match(r"\s*\d{9}", line)), len(text)))
+    values = _numbers(text, path, 10, _lines_before(text, r"\d{9}"))
     time_s = values[:, 1] * WEEK_S + values[:, 2]
     return _trajectory(time_s, _degrees(values[:, 3:6]), _degrees(values[:, 6:9]), values[:, 9])
 
@@ -92,7 +101,7 @@ def read_nmea(text: str, path: PathLike) -> pd.DataFrame:
     sentences = _SENTENCE.findall(text)
     sound = _checksums_hold(sentences)
     cells = pd.Series([body for body, _ in sentences]).str.split(",", expand=True).reindex(columns=range(12))[sound]
-    numbers = cells[[1, 2, 4, 6, 9, 11]].map(_float).astype(float)
+    numbers = _floats(cells[[1, 2, 4, 6, 9, 11]])
     clock = numbers[1]
     of_day_s = clock // 10000 * 3600 + clock // 100 % 100 * 60 + clock % 100
     is_gga = cells[0].str.endswith("GGA")

@@ -184,7 +184,7 @@ def _record(
         raise InputError(f"{signals[kind[np.isnan(carrier_hz)][0]]} is no signal. Use RINEX's band numbers.")
     wavelength_m = SPEED_OF_LIGHT_MPS / carrier_hz
     chip_m = SPEED_OF_LIGHT_MPS / 1e6 / np.array([_CHIP_RATES.get(name[:2], 10.23) for name in signals])[kind]
-    rays = Rays(*(part[:, of] for part in rays))
+    rays = Rays._make(part[:, of] for part in rays)
     loss_db = wall_losses_db(len(walls), wall_rng)[rays.wall]
     tracking = track(receiver, rays, direction[:, of], velocity_mps, loss_db, wavelength_m, chip_m, interval_s, rng)
     ionosphere_m = ionosphere_m[:, of] * (atmosphere.KLOBUCHAR_FREQUENCY_HZ / carrier_hz) ** 2

@@ -94,9 +94,9 @@ def test_a_cut_anywhere_keeps_whole_epochs_only(caplog):
     content = log([record(epoch, Svid=svid) for epoch in range(2) for svid in (5, 6)])
     whole = read_android(content, "log")
     starts = [n + 1 for n in range(len(content)) if content.startswith(b"\nRaw", n)]
-    for start, kept in ((starts[2], 2), (starts[3], 2)):
+    for start, kept in (starts[2], 2), (starts[3], 2), (content.rindex(b"Novel"), 4):
         line = content[start:].partition(b"\n")[0]
-        for length in (*range(20, line.rindex(b",") + 1, 9), line.rindex(b",")):
+        for length in (*range(1, line.rindex(b","), 8), line.rindex(b",") + 1):
             caplog.clear()
             pd.testing.assert_frame_equal(read_android(content[: start + length], "log"), whole[:kept])
             assert "cut off" in caplog.text

@@ -15,6 +15,7 @@ SAVED = {
     "old mac": PLAIN.replace("\n", "\r"),
     "tabs": PLAIN.replace(",", "\t"),
     "decimal comma": EUROPEAN,
+    "a mark a column": EUROPEAN.replace("40,5", "40.5").replace("28,25", "28.25"),
     "thousands": EUROPEAN.replace("1234", "1.234"),
     "quoted thousands": PLAIN.replace("1234.5", '"1,234.5"'),
     "title": "Drive of 3 May, by van\n\n" + PLAIN,

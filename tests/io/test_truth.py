@@ -55,6 +55,7 @@ def test_gsdc_2022_is_in_utc_and_may_lack_heights(data):
         "%  JST  latitude(d'\") longitude(d'\") height(m)\n2021/01/03 09:00:00.0  -0 30 00.0 -70 15 00.0 12.5 1\n",
         "%  GPST x-ecef(m) y-ecef(m) z-ecef(m)\n2139 18.000 {} {} {} 1\n".format(*pymap3d.geodetic2ecef(*POINT[1:])),
         "\ufeff2139,18,-0.5,-70.25,12.5\r\n\r\n",
+        "Van 2\n2139;18,0;-0,5;-70,25;12,5\n",
         f"Van 2\nLon Deg;Lat Deg;GPS time s;Height m\n-70,25;-0,5;{MIDNIGHT_S};12,5\n",
         sentence("GNRMC,235959.00,A,0030.0,S,07015.0,W,0,0,020121,,,D")
         + sentence("GNGGA,235959.00,0030.0,S,07015.0,W,5,9,1,20.5,M,-8.0,M,,")

@@ -104,5 +104,5 @@ def next_rows(previous: Indices) -> Indices:
 
 def describe_span(time_s: ArrayLike) -> str:
     """The first and last of some GPS times, as dates."""
-    first, last = np.datetime_as_string(seconds_to_datetime(np.round(np.percentile(time_s, [0, 100]))), "s")
+    first, last = seconds_to_datetime(np.round([np.min(time_s), np.max(time_s)])).astype("datetime64[s]")
     return f"{first} to {last}".replace("T", " ")

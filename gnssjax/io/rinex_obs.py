@@ -82,7 +82,7 @@ def _block(text: Text, header: Header, records: Records, signals: list[str]) -> 
             count[owners] += 1
 
     first_row, rows = np.cumsum(count) - count, count.sum()
-    columns = {
+    columns: dict[str, NDArray] = {
         "gps_time_s": np.repeat(records.gps_time_s, count),
         "satellite": np.repeat(records.satellite.astype(np.int16), count),
         "signal": np.empty(rows, np.int16),

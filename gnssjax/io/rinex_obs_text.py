@@ -24,6 +24,8 @@ class Text:
     def __init__(self, path: PathLike, content: bytes) -> None:
         self.path = path
         content = content.rstrip(b"\x1a\0")  # DOS's end mark, and the zeros that a power cut leaves
+        if b"\n" not in content:
+            content = content.replace(b"\r", b"\n")
         self.terminated = content.endswith((b"\n", b"\r"))
         self.content = content + (b"" if content.endswith(b"\n") else b"\n").ljust(FIELD_WIDTH + 1)
         self._bytes = np.frombuffer(self.content, np.uint8)

@@ -127,6 +127,7 @@ def test_files_joined_end_to_end_or_without_data_are_refused(read):
         lambda text: b"\xef\xbb\xbf" + text,
         lambda text: b"My log\n\n" + text + b"\n\n",
         lambda text: text[:-1],
+        lambda text: text.replace(b"\n", b"\r"),
         lambda text: text + b"\x1a",
         gzip.compress,
         bz2.compress,

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
+from gnssjax.gnss.signs import reversed_columns
 from gnssjax.gnss.time import BEIDOU_BEHIND_GPS_S, DAY_S, WEEK_S, gps_to_utc
 from gnssjax.io.android_signals import identify
 from gnssjax.io.files import PathLike
@@ -182,8 +183,9 @@ def to_observations(raw: pd.DataFrame, path: PathLike, extra: Mapping[str, str] 
     ).assign(**{name: raw[column] for column, name in (extra or {}).items()})
     table["loss_of_lock"] = _loss_of_lock(table)
     table = tidy(table.drop(columns=["_run", "_half_cycle"]), path, left_out)
-    if _carrier_is_inverted(table):
-        table["carrier_cycles"] *= -1
+    for name in reversed_columns(table):
+        _log.warning("%s: %s runs against the pseudoranges. Its sign is reversed.", path, name)
+        table[name] = -table[name]
     return table
 
 
@@ -196,12 +198,6 @@ def _loss_of_lock(table: pd.DataFrame) -> NDArray[np.uint8]:
     change = now.groupby([marks["satellite"], marks["signal"]], observed=True).diff()
     bits = (change.abs() > 0).any(axis=1) + 2 * now["_half_cycle"]
     return bits.reindex(table.index, fill_value=0).to_numpy(np.uint8)
-
-
-def _carrier_is_inverted(table: pd.DataFrame) -> bool:
-    """Whether the carrier mostly moves against the Doppler."""
-    step = table.groupby(["satellite", "signal"], observed=True)["carrier_cycles"].diff()
-    return bool(np.sign(step * table["doppler_hz"]).sum() > 0)
 
 
 def tidy(table: pd.DataFrame, path: PathLike, left_out: Mapping[str, int]) -> pd.DataFrame:

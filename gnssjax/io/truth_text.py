@@ -80,7 +80,11 @@ def read_pos(text: str, path: PathLike) -> pd.DataFrame:
     sexagesimal, dated = "latitude(d'" in columns, bool(re.search(r"(?m)^\s*\d{4}/\d", text))
     first = 6 if dated else 2
     values = _numbers(text, path, first + (7 if sexagesimal else 3))
-    time_s = calendar_to_seconds(*values[:, :6].T) if dated else values[:, 0] * WEEK_S + values[:, 1]
+    time_s = (
+        calendar_to_seconds(*np.minimum(np.abs(values[:, :6]), 1e9).T)
+        if dated
+        else values[:, 0] * WEEK_S + values[:, 1]
+    )
     if scale != "GPST":
         time_s = utc_to_gps(time_s - _JAPAN_AHEAD_S * (scale == "JST"))
     position = values[:, first:]

@@ -82,8 +82,16 @@ def test_new_bias_estimates_do_not_move_the_code_against_the_carrier():
     assert np.ptp(read_android(log(records), "log")["pseudorange_m"]) == 0
 
 
-def test_doubled_inverted_and_unusable_rows():
-    good = [record(epoch, AccumulatedDeltaRangeMeters=-100.0 - 10 * epoch) for epoch in (0, 0, 1, 1, 2, 2)]
+def test_an_inverted_carrier_is_turned_round():
+    records = [record(epoch, AccumulatedDeltaRangeMeters=-100.0 - 300 * epoch) for epoch in range(20)]
+    for epoch, fields in enumerate(records):
+        fields["ReceivedSvTimeNanos"] -= 1000 * epoch
+    carrier_m = read_android(log(records), "log")["carrier_cycles"] * C / 1575.42e6
+    np.testing.assert_allclose(carrier_m, 100 + 300 * np.arange(20))
+
+
+def test_doubled_and_unusable_rows():
+    good = [record(epoch) for epoch in (0, 0, 1, 1, 2, 2)]
     bad = [record(2, Svid=6, State=1), record(2, Svid=100, ConstellationType=3), record(2, FullBiasNanos="")]
     table = read_android(log(good + bad), "log")
     np.testing.assert_allclose(table["carrier_cycles"] * C / 1575.42e6, [100, 110, 120])

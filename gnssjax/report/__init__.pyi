@@ -8,6 +8,7 @@ from .regression import regression_page as regression_page
 from .series import plot_autocorrelation as plot_autocorrelation
 from .series import plot_quantiles_over_time as plot_quantiles_over_time
 from .sky import plot_sky as plot_sky
+from .sky import sky_mean as sky_mean
 from .sky import sky_rms as sky_rms
 from .surfaces import plot_basis as plot_basis
 from .surfaces import plot_surfaces as plot_surfaces

@@ -19,8 +19,8 @@ _RESIDUAL = "normalised quantile residual"
 def draw_qq(panel: Axes, comparison: Comparison) -> None:
     """A detrended q-q plot. Points outside the band are orange, and those off the panel are triangles on its edge."""
     qq = comparison.detrended_qq()
-    reach = np.quantile(np.maximum(-qq["low"], qq["high"]), 0.9) * 1.3
-    reach = max(reach, 1.2 * qq["deviation"].abs().quantile(0.9))
+    reach = np.quantile(np.maximum(-qq["low"], qq["high"]), 0.75) * 1.5
+    reach = max(reach, 1.2 * qq["deviation"].abs().quantile(0.85))
     panel.fill_between(qq["quantile"], qq["low"], qq["high"], color=LIGHT_BLUE, alpha=0.6, linewidth=0)
     panel.axhline(0, color=BLUE, linewidth=0.8)
     x, y = qq["quantile"].to_numpy(), qq["deviation"].to_numpy()

@@ -86,14 +86,18 @@ def parameter_label(name: str, response: str) -> str:
     return label(name, response if name in ("loc", "scale") else None)
 
 
+def _round_locator() -> MaxNLocator:
+    return MaxNLocator(6, steps=[1, 2, 5, 10])
+
+
 def round_values(axis: Axis) -> list[float]:
     """Ticks for a covariate: round numbers, about evenly spread over its knots."""
     if axis.width is None:
-        ticks = np.linspace(0, axis.high, 5) if axis.periodic else MaxNLocator(5).tick_values(axis.low, axis.high)
+        ticks = np.linspace(0, axis.high, 5) if axis.periodic else _round_locator().tick_values(axis.low, axis.high)
     else:
         even = axis.value(np.linspace(0, axis.cells, 13))
         digits = -np.floor(np.log10(even[2::2] - even[:-1:2])).astype(int)
-        ticks = np.unique([round(value, n) for value, n in zip(even[1::2], digits, strict=True)])
+        ticks = np.unique([round(value, n) for value, n in zip(even[1::2], digits, strict=True)]) + 0.0  # no -0
     return [float(tick) for tick in ticks if axis.low <= tick <= axis.high]
 
 
@@ -103,7 +107,7 @@ def covariate_axis(axes: Axes, side: str, axis: Axis) -> None:
         centre, width = axis.centre, axis.width
         warp = (lambda x: np.arcsinh((x - centre) / width), lambda u: centre + width * np.sinh(u))
         getattr(axes, f"set_{side}scale")("function", functions=warp)
-    ruler = getattr(axes, f"{side}axis")
-    ruler.set_major_locator(FixedLocator(round_values(axis)))
+    ruler, even = getattr(axes, f"{side}axis"), axis.width is None and not axis.periodic
+    ruler.set_major_locator(_round_locator() if even else FixedLocator(round_values(axis)))
     ruler.set_major_formatter(StrMethodFormatter("{x:g}"))
     ruler.set_label_text(label(axis.name))

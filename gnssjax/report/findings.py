@@ -10,7 +10,7 @@ import pandas as pd
 from gnssjax.gnss.signals import SYSTEM_NAMES
 from gnssjax.regression.columns import ALL_ROWS, numbers
 from gnssjax.regression.diagnostics import Comparison, FitMap, Sample
-from gnssjax.regression.diagnostics.goodness import GRADES, LEAST_P, TESTS
+from gnssjax.regression.diagnostics.goodness import GRADES, LEAST_P, SUBSAMPLE_ROWS, TESTS
 from gnssjax.report import figures
 from gnssjax.report.maps import GRADE_COLOURS
 from gnssjax.report.page import Bar, Flagged, Table, Verdict
@@ -36,6 +36,11 @@ class Finding(NamedTuple):
         if signal == ALL_ROWS:
             return "all rows"
         return f"{SYSTEM_NAMES[signal[0]]} {signal[1:]}".strip() if signal[0] in SYSTEM_NAMES else signal
+
+    @property
+    def worth(self) -> float:
+        """The number of independent rows that would tell as much."""
+        return self.fit.rows * self.sample.surface.effective_rows / self.sample.surface.rows
 
     def outside(self, level: float) -> int:
         """The number of errors outside the model's central interval."""
@@ -64,6 +69,10 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
+def _shape(value: float) -> str:
+    return ">1,000" if value > 1000 else f"{value:z.2f}".replace("-", "−") if abs(value) < 10 else number(value)
+
+
 def _rms(values: np.ndarray) -> float:
     return float(np.sqrt(np.mean(values**2))) if len(values) else math.nan
 
@@ -88,10 +97,10 @@ def signal_table(findings: Sequence[Finding]) -> Table:
             sizes[f"<{_LOW_ELEVATION_DEG}°"] = _rms(y[elevation < _LOW_ELEVATION_DEG])
             sizes[f"≥{_LOW_ELEVATION_DEG}°"] = _rms(y[elevation >= _LOW_ELEVATION_DEG])
         row: dict[str, str | Bar | Flagged] = {"Signal": each.name, "Rows: all": f"{len(y):,}"}
-        row["Rows: worth"] = f"{len(y) * surface.effective_rows / surface.rows:,.0f}"
+        row["Rows: worth"] = f"{each.worth:,.0f}"
         row |= {f"Error{units}: {name}": size(value) for name, value in sizes.items()}
         for name, value in zip(model.family.names, surface.typical, strict=True):
-            row[f"Typical: {_SYMBOLS.get(name, name)}"] = size(value) if name in ("loc", "scale") else number(value)
+            row[f"Typical: {_SYMBOLS.get(name, name)}"] = size(value) if name in ("loc", "scale") else _shape(value)
         row["Fit: share"] = Bar(list(zip(GRADE_COLOURS, shares.tolist(), strict=True)))
         row |= {f"Fit: {grade}": percent(shares[grade]) for grade in GRADES}
         row |= {"Inside interval: 95%": f"{held[0.95]:.1%}", "Inside interval: 99.9%": f"{held[_TAIL_LEVEL]:.2%}"}
@@ -133,9 +142,7 @@ def verdict(findings: Sequence[Finding]) -> Verdict:
     tested = sum(len(each.residuals.scores) for each in findings)
     held = [1 - sum(each.outside(level) for each in findings) / tested for level in (0.95, _TAIL_LEVEL)]
     misfits, light = [each for each in findings if each.poor], [each for each in findings if each.light_tails]
-    worth = sum(
-        n * f.sample.surface.effective_rows / f.sample.surface.rows for n, f in zip(rows, findings, strict=True)
-    )
+    worth = sum(each.worth for each in findings)
 
     points = [
         f"{percent(good)} of rows lie where the fit is good, {percent(poor)} where it is poor, and {percent(sparse)} "
@@ -146,12 +153,12 @@ def verdict(findings: Sequence[Finding]) -> Verdict:
         whose = f" for {_names(light)}" * (len(findings) > 1)
         points.append(f"Large errors are more common than the model says{whose}. Do not rely on its far tails.")
     if misfits:
-        points.append(f"The fit is poor for over a tenth of {_names(misfits)}. " * (len(findings) > 1))
+        points.append(f"The fit is poor for over a tenth of the rows of {_names(misfits)}. " * (len(findings) > 1))
         points[-1] += _why_poor(findings)
     if worth < 0.8 * rows.sum():
         points.append(
-            f"The errors are correlated in time, so the {rows.sum():,} rows are worth about {float(f'{worth:.2g}'):,.0f} "
-            "independent ones. The tests allow for that, and so see only faults that this many rows can show."
+            f"The errors are correlated in time, so the {rows.sum():,} rows are worth about {worth:,.0f} independent "
+            "ones. The tests allow for that, and so see only faults that this many rows can show."
         )
 
     if poor > _MOST_POOR:
@@ -163,4 +170,6 @@ def verdict(findings: Sequence[Finding]) -> Verdict:
     if misfits:
         count = f"{len(misfits)} of {len(findings)}"
         return Verdict("fair", f"The model fits most of the data, but {count} signals only in part.", points)
+    if max(each.worth for each in findings) < SUBSAMPLE_ROWS:
+        return Verdict("fair", "No misfit shows, but there are too few independent rows to be sure.", points)
     return Verdict("good", "The model fits the data.", points)

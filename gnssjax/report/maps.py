@@ -58,12 +58,14 @@ def plot_density(model: ErrorModel, table: pd.DataFrame | Sample, *, signal: str
     for panel, kept in zip(grid.flat, views, strict=True):
         summed = counts.sum(axis=tuple(k for k in every if k not in kept))
         if len(kept) == 1:
-            tidy(panel, ylabel="rows in bin").stairs(summed, bins.edges[kept[0]], fill=True, color=BLUE)
+            tidy(panel, title="Rows in bin").stairs(summed, bins.edges[kept[0]], fill=True, color=BLUE)
             covariate_axis(panel, "x", bins.axes[kept[0]])
         else:
             colours = ScalarMappable(LogNorm(1, max(summed.max(), 10)), "viridis")
-            _draw_bins(tidy(panel), _part(bins, kept), np.where(summed > 0, summed, np.nan), colours)
-            figure.colorbar(colours, ax=panel, label="rows in bin")
+            _draw_bins(
+                tidy(panel, title="Rows in bin"), _part(bins, kept), np.where(summed > 0, summed, np.nan), colours
+            )
+            figure.colorbar(colours, ax=panel, format="{x:,.0f}")
     return figure
 
 

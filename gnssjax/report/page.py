@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import jinja2
@@ -73,7 +73,8 @@ class Section:
 
     kind: ClassVar[str] = "section"
     title: str
-    blocks: Sequence["str | Image | Table | Section"] = field(default_factory=tuple)
+    blocks: Sequence["str | Image | Table | Section"] = ()
+    note: str = ""  # beside the heading
 
 
 def embed(figure: Figure, name: str, caption: str = "") -> Image:

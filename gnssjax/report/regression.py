@@ -18,7 +18,7 @@ from gnssjax.regression.model import ErrorModel
 from gnssjax.report import distributions, figures, maps, series, surfaces
 from gnssjax.report.findings import Finding, number, percent, signal_table, verdict
 from gnssjax.report.page import Image, Section, Table, embed, write_page
-from gnssjax.report.sky import plot_sky
+from gnssjax.report.sky import draw_sky, sky_panels, sky_rms
 
 if TYPE_CHECKING:
     from jaxtyping import PRNGKeyArray
@@ -44,15 +44,16 @@ def _sky(findings: Sequence[Finding]) -> list[Image]:
     if not set(names) <= set(samples[0].table.columns):
         return []
     azimuth, elevation = (np.concatenate([numbers(sample.table, name) for sample in samples]) for name in names)
-    values = {
-        f"RMS {figures.label(samples[0].model.response)}": np.concatenate([sample.response for sample in samples]),
-        "RMS normalised residual": np.concatenate([np.where(s.supported, s.residuals, np.nan) for s in samples]),
-    }
+    errors = np.concatenate([sample.response for sample in samples])
+    residuals = np.concatenate([np.where(sample.supported, sample.residuals, np.nan) for sample in samples])
+    figure, (left, right) = sky_panels(2)
+    draw_sky(left, sky_rms(azimuth, elevation, errors), f"RMS {figures.label(samples[0].model.response)}")
+    draw_sky(right, sky_rms(azimuth, elevation, residuals), "RMS normalised residual", cmap="coolwarm", vmax=2)
     caption = (
         "All signals together. On the left is the size of the errors from each direction. On the right is what the "
         "model leaves unexplained: 1 is right, and a patch well above it suggests a reflector or an obstruction."
     )
-    return [embed(plot_sky(azimuth, elevation, values), "Sky map", caption)]
+    return [embed(figure, "Sky map", caption)]
 
 
 def _fit_section(finding: Finding) -> list[str | Image]:
@@ -70,7 +71,7 @@ def _fit_section(finding: Finding) -> list[str | Image]:
             maps.draw_fit_map(finding.fit),
             "Fit across the covariates",
             "A bin is good if the shape (Shapiro–Wilk on 40 subsamples of 500 rows), the mean and the standard "
-            "deviation of its residuals all pass at p > 0.05. It is sparse with under 500 rows, or under ten "
+            "deviation of its residuals all pass at p > 0.05. It is sparse with under 500 rows, or under 25 "
             "independent ones.",
         ),
     ]
@@ -110,7 +111,7 @@ def _time_section(sample: Sample) -> list[str | Image]:
     drift = embed(
         series.plot_quantiles_over_time(sample.model, sample),
         "Quantiles over time",
-        "The errors may swell and shrink with the surroundings. If the covariates explain that, the residuals stay level.",
+        "If the covariates explain how the errors swell and shrink, the residuals stay level.",
     )
     if sample.sequence is None:
         return ["The table has no arc column, so its rows are taken as independent.", drift]
@@ -144,14 +145,23 @@ def _prior_section(sample: Sample, key: "PRNGKeyArray | int") -> list[str | Imag
     ]
 
 
+def _along_rows(sample: Sample) -> pd.DataFrame:
+    """Median predictions in bins of the first covariate. Unlike a slice, it lets the others move as the rows do."""
+    rows = sample.table.iloc[np.flatnonzero(sample.supported)[:: -(-len(sample.rows) // 5000)]]
+    axis = sample.surface.axes[0]
+    position = axis.position(numbers(rows, axis.name))
+    predicted = sample.model.predict(rows).assign(**{axis.name: axis.value(position), "inside": True})
+    return predicted.groupby(np.rint(2 * position)).median().astype({"inside": bool})
+
+
 def _plot_signal(finding: Finding) -> Figure:
     """One signal at a glance. Its layout is fixed, which halves the time to draw it."""
     sample, figure = finding.sample, figures.Picture(figsize=(figures.WIDTH, 2.7))
     margins = {"left": 0.065, "right": 0.99, "bottom": 0.18, "top": 0.84, "wspace": 0.27}
     left, middle, right = figure.subplots(1, 3, gridspec_kw=margins)
     axis, scale = sample.surface.axes[0], figures.parameter_label("scale", sample.model.response)
-    line = diagnostics.surfaces(sample.model, sample, points=20).slices[axis.name]
-    surfaces.draw_slice(figures.tidy(left, title="Scale, with its 99% interval", ylabel=scale), axis, line, "scale")
+    figures.tidy(left, title="Typical scale, with its 99% interval", ylabel=scale)
+    surfaces.draw_slice(left, axis, _along_rows(sample), "scale")
     figures.tidy(middle, title="Detrended q–q of residuals", xlabel="normal quantile", ylabel="observed − normal")
     distributions.draw_qq(middle, finding.residuals)
     maps.draw_grades(right, finding.fit)
@@ -160,7 +170,7 @@ def _plot_signal(finding: Finding) -> Figure:
 
 def _folded_signal(finding: Finding) -> Section:
     shares = ", ".join(f"{percent(share)} {grade}" for grade, share in finding.fit.shares.items())
-    return Section(f"{finding.name}: {shares}", [embed(_plot_signal(finding), finding.name)])
+    return Section(finding.name, [embed(_plot_signal(finding), finding.name)], shares)
 
 
 def _left_out(model: ErrorModel, table: pd.DataFrame) -> list[Section]:
@@ -190,15 +200,15 @@ def regression_page(
         raise InputError(f"No row of {signal or 'the table'} lies where the model has data. Check the covariates.")
     shown = max(candidates, key=lambda each: each.fit.rows)
     sample, several = shown.sample, len(findings) > 1
-    of = f", {shown.name}" * several
+    note = shown.name if several else ""
     sections = [
         Section("Multipath by signal", [signal_table(findings), *_sky(findings)]),
         *([Section("Each signal at a glance", [_folded_signal(each) for each in findings])] if several else []),
-        Section(f"The model{of}", _model_section(sample)),
-        Section(f"Goodness of fit{of}", _fit_section(shown)),
-        Section(f"Distribution{of}", _distribution_section(sample)),
-        Section(f"Time{of}", _time_section(sample)),
-        Section(f"Prior{of}", _prior_section(sample, key)),
+        Section("The model", _model_section(sample), note),
+        Section("Goodness of fit", _fit_section(shown), note),
+        Section("Distribution", _distribution_section(sample), note),
+        Section("Time", _time_section(sample), note),
+        Section("Prior", _prior_section(sample, key), note),
         *_left_out(model, table),
     ]
     write_page(path, "Error model diagnostics", _subtitle(model, table, findings), verdict(findings), sections)

@@ -36,13 +36,15 @@ def plot_quantiles_over_time(model: ErrorModel, table: pd.DataFrame | Sample, *,
     x, xlabel = found.index.to_numpy(), "row"
     if found.index.name == "gps_time_s":
         seconds, units = (3600, "hours") if x[-1] - x[0] > 3 * 3600 else (60, "minutes")
-        x, xlabel = (x - x[0]) / seconds, f"{units} from the start"
+        x, xlabel = (x - x[0]) / seconds, f"time ({units})"
     figure, ((left, right),) = panels(1, 2, 2.8)
     tidy(left, title="Errors: 0.1, 0.5 and 0.9 quantiles", ylabel=figures.label(model.response), xlabel=xlabel)
     tidy(right, title="Residuals, against a right model (dashed)", ylabel="normalised residual", xlabel=xlabel)
     for panel, name in ((left, "response"), (right, "residual")):
         panel.fill_between(x, found[name, 0.1], found[name, 0.9], color=LIGHT_BLUE, alpha=0.4, linewidth=0)
         panel.plot(x, found[name].to_numpy(), color=BLUE, linewidth=1.2)
+        panel.xaxis.set_major_formatter("{x:,.10g}")
+        panel.locator_params("x", nbins=5)
     for level in found["residual"].columns:
         right.axhline(special.ndtri(level), color=GREY, linestyle="--", linewidth=0.9)
     return figure

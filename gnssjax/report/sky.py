@@ -1,6 +1,7 @@
 """Sky maps."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,33 +12,48 @@ from gnssjax.report import figures
 _FEWEST_ROWS = 5
 
 
-def sky_rms(azimuth_deg: ArrayLike, elevation_deg: ArrayLike, values: ArrayLike, step_deg: int = 5) -> np.ndarray:
-    """The RMS of `values` in cells of (elevation from 0°, azimuth from north). NaN where there are under five."""
+def sky_mean(azimuth_deg: ArrayLike, elevation_deg: ArrayLike, values: ArrayLike, step_deg: int = 5) -> np.ndarray:
+    """The mean of `values` in cells of (elevation from 0°, azimuth from north). NaN where there are under five."""
     azimuth, elevation, value = (np.asarray(each, float) for each in (azimuth_deg, elevation_deg, values))
     known = np.isfinite(azimuth) & np.isfinite(value) & (elevation >= 0) & (elevation <= 90)
     rings, sectors = 90 // step_deg, 360 // step_deg
     ring = np.minimum(elevation[known] * rings // 90, rings - 1)
     cell = (ring * sectors + azimuth[known] * sectors // 360 % sectors).astype(int)
-    rows, power = (np.bincount(cell, weights, rings * sectors) for weights in (None, value[known] ** 2))
-    return np.sqrt(power / np.where(rows >= _FEWEST_ROWS, rows, np.nan)).reshape(rings, sectors)
+    rows, total = (np.bincount(cell, weights, rings * sectors) for weights in (None, value[known]))
+    return (total / np.where(rows >= _FEWEST_ROWS, rows, np.nan)).reshape(rings, sectors)
+
+
+def sky_rms(azimuth_deg: ArrayLike, elevation_deg: ArrayLike, values: ArrayLike, step_deg: int = 5) -> np.ndarray:
+    """As `sky_mean`, for the root mean square."""
+    return np.sqrt(sky_mean(azimuth_deg, elevation_deg, np.square(np.asarray(values, float)), step_deg))
+
+
+def sky_panels(count: int) -> tuple[Figure, list[Any]]:
+    """A figure with a row of panels for `draw_sky`."""
+    figure = figures.new_figure(min(4.6, 9.2 / count + 0.4), figures.WIDTH if count > 1 else figures.WIDTH / 2)
+    return figure, list(figure.subplots(1, count, squeeze=False, subplot_kw={"projection": "polar"}).flat)
+
+
+def draw_sky(panel: Any, cells: np.ndarray, title: str, **colours: Any) -> None:
+    """Draw cells laid out as by `sky_mean`, north up and zenith in the middle. `colours` go to `pcolormesh`."""
+    top = np.nanquantile(cells, 0.98) if np.isfinite(cells).any() else 0
+    colours = {"cmap": "viridis", "vmin": 0, "vmax": top if top > 0 else 1} | colours
+    turn, zenith_angle = np.linspace(0, 2 * np.pi, cells.shape[1] + 1), np.linspace(90, 0, len(cells) + 1)
+    mesh = panel.pcolormesh(turn, zenith_angle, cells, **colours)
+    panel.set(theta_direction=-1, theta_offset=np.pi / 2, rlim=(0, 90), rlabel_position=0)
+    panel.set_xticks(np.arange(4) * np.pi / 2, list("NESW"))
+    panel.set_yticks([30, 60], ["60°", "30°"], fontsize=8, color=figures.INK)
+    panel.grid(color=figures.GREY, alpha=0.5, linewidth=0.6)
+    panel.spines["polar"].set_color(figures.GREY)
+    panel.set_title(title, fontsize=10.5)
+    panel.figure.colorbar(mesh, ax=panel, shrink=0.75, extend="max" if (cells > colours["vmax"]).any() else "neither")
 
 
 def plot_sky(
     azimuth_deg: ArrayLike, elevation_deg: ArrayLike, values: Mapping[str, ArrayLike], *, step_deg: int = 5
 ) -> Figure:
-    """A map of the sky, north up and zenith in the middle, of the RMS of each of `values`, titled by its key."""
-    figure = figures.new_figure(4.6, figures.WIDTH if len(values) > 1 else figures.WIDTH / 2)
-    grid = figure.subplots(1, len(values), squeeze=False, subplot_kw={"projection": "polar"})
-    for panel, (title, value) in zip(grid.flat, values.items(), strict=True):
-        rms = sky_rms(azimuth_deg, elevation_deg, value, step_deg)
-        top = np.nanquantile(rms, 0.98) if np.isfinite(rms).any() else 1
-        turn, zenith_angle = np.linspace(0, 2 * np.pi, rms.shape[1] + 1), np.linspace(90, 0, len(rms) + 1)
-        mesh = panel.pcolormesh(turn, zenith_angle, rms, cmap="viridis", vmin=0, vmax=top or 1)
-        panel.set(theta_direction=-1, theta_offset=np.pi / 2, rlim=(0, 90), rlabel_position=0)
-        panel.set_xticks(np.arange(4) * np.pi / 2, list("NESW"))
-        panel.set_yticks([30, 60], ["60°", "30°"], fontsize=8, color=figures.INK)
-        panel.grid(color=figures.GREY, alpha=0.5, linewidth=0.6)
-        panel.spines["polar"].set_color(figures.GREY)
-        panel.set_title(title, fontsize=10.5)
-        figure.colorbar(mesh, ax=panel, shrink=0.75, extend="max")
+    """A map of the sky with the RMS of each of `values`, titled by its key."""
+    figure, grid = sky_panels(len(values))
+    for panel, (title, value) in zip(grid, values.items(), strict=True):
+        draw_sky(panel, sky_rms(azimuth_deg, elevation_deg, value, step_deg), title)
     return figure

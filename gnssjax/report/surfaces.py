@@ -20,16 +20,22 @@ Truth = Callable[[pd.DataFrame], pd.DataFrame]
 _POINTS = 31
 
 
+def _spans_decades(grid: pd.DataFrame, name: str) -> bool:
+    least, most = grid[f"{name}_low"][grid["inside"]].min(), grid[f"{name}_high"][grid["inside"]].max()
+    return bool(name != "loc" and 0 < 30 * least < most)
+
+
 def _lattice_panel(panel: Any, axes: Sequence[Axis]) -> list[np.ndarray]:
     """Label a 3D panel whose floor is measured in cells, and return the floor's grid."""
     for ruler, axis in zip((panel.xaxis, panel.yaxis), axes, strict=False):
-        ticks = np.array(figures.round_values(axis))
+        ticks = np.array(figures.round_values(axis))[:: 1 if axis.width is None else 2]
         ruler.set_ticks(ticks * axis.cells / axis.high if axis.periodic else axis.position(ticks))
         ruler.set_ticklabels([f"{tick:g}" for tick in ticks])
     panel.set_xlabel(label(axes[0].name), fontsize=8.5, labelpad=-3)
     panel.set_ylabel(label(axes[1].name), fontsize=8.5, labelpad=-3)
     panel.zaxis.set_major_locator(MaxNLocator(5))
     panel.tick_params(labelsize=8, pad=-1)
+    panel.tick_params(axis="z", pad=2)
     panel.view_init(26, -48)
     panel.set_box_aspect((1, 1, 0.75), zoom=0.9)
     for ruler in (panel.xaxis, panel.yaxis, panel.zaxis):
@@ -47,12 +53,12 @@ def _draw_surface(panel: Any, axes: Sequence[Axis], grid: pd.DataFrame, name: st
         return
     corner = np.arange(_POINTS**2).reshape(_POINTS, _POINTS)[:-1, :-1][whole][:, None]
     triangles = np.concatenate([corner + np.array([0, side, _POINTS + 1]) for side in (1, _POINTS)])
-    band = {"color": LIGHT_BLUE, "alpha": 0.35, "shade": False}
-    layers = [
-        (grid[f"{name}_low"], band),
-        (middle, {"cmap": "viridis", "antialiased": False}),
-        (grid[f"{name}_high"], band),
-    ]
+    band, solid = {"color": LIGHT_BLUE, "alpha": 0.35, "shade": False}, {"cmap": "viridis", "antialiased": False}
+    layers = [(grid[f"{name}_low"], band), (middle, solid), (grid[f"{name}_high"], band)]
+    if _spans_decades(grid, name):  # 3D panels have no logarithmic scale
+        layers = [(np.log10(values), look) for values, look in layers]
+        panel.zaxis.set_major_locator(MaxNLocator(5, integer=True))
+        panel.zaxis.set_major_formatter(lambda power, _: f"{10**power:.4g}")
     for order, (values, look) in enumerate(layers, start=3):
         height = values.where(grid["inside"], values[grid["inside"]].median()).to_numpy()
         x, y = (side.ravel() for side in floor)
@@ -67,6 +73,9 @@ def draw_slice(panel: Axes, axis: Axis, line: pd.DataFrame, name: str, true: pd.
     panel.plot(x, middle, color=BLUE, label="estimate")
     if true is not None and name in true:
         panel.plot(x, np.where(line["inside"], true[name], np.nan), "--", color=ORANGE, label="truth")
+    if _spans_decades(line, name):
+        panel.set_yscale("log")
+        panel.yaxis.set_major_formatter("{x:g}")
     covariate_axis(panel, "x", axis)
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 GRADES = ("good", "poor", "sparse")
 TESTS = ("shape", "shift", "scale")
 SUBSAMPLES, SUBSAMPLE_ROWS, LEAST_P = 40, 500, 0.05
-_FEWEST_EFFECTIVE_ROWS = 10
+_FEWEST_EFFECTIVE_ROWS = 25
 _MOST_BINS = {1: 40, 2: 24, 3: 14}  # on one axis, by the number of covariates
 _MOST_LAYERS = 3  # of the third covariate
 
@@ -82,7 +82,7 @@ class Goodness:
 def _finest_bins(sample: Sample) -> Bins:
     """The finest bins that leave few rows in sparse ones: 1% of a large table, and up to 15% of a small one."""
     axes, rows = sample.surface.axes, len(sample.rows)
-    columns, allowed = [thinned(x) for x in sample.columns], np.clip(3 * SUBSAMPLE_ROWS / rows, 0.01, 0.15)
+    columns, allowed = [thinned(x) for x in sample.columns], np.clip(0.01 * (1e6 / rows) ** 0.6, 0.01, 0.15)
     most = min(_MOST_BINS[len(axes)], 2 * math.ceil((rows / SUBSAMPLE_ROWS) ** (1 / len(axes))))
     for count in range(most, 0, -1):
         bins = make_bins(axes, columns, [count, count, min(count, _MOST_LAYERS)][: len(axes)])

@@ -70,10 +70,9 @@ def prior_sensitivity(
             prior_factors=(factor * np.ones(count)).tolist(),
         )
 
+    multiples = multiples.reshape(len(multiples), -1)
     (low, middle, high), supported = refit(1.0).predictors(where, 0.99)
-    moves = np.array(
-        [refit(factor).predictors(where)[0][0] - middle for factor in multiples.reshape(len(multiples), -1)]
-    )
+    moves = np.array([refit(factor).predictors(where)[0][0] - middle for factor in multiples])
     positive = np.array([[parameter.positive] for parameter in family.parameters])
     largest = np.abs(np.where(positive, np.expm1(np.where(positive, moves, 0)), moves)).max(axis=0)
     changes = pd.DataFrame(largest.T, columns=family.names)[supported]

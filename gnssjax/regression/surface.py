@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -78,7 +79,7 @@ def evaluate(polynomials: Floats, cell: np.ndarray, fractions: Sequence[Floats])
     fractions = [fraction.take(order) for fraction in fractions]
     values = np.empty((len(polynomials), len(cell)))
     cuts = np.union1d(ends, np.arange(0, len(cell), _BLOCK_ROWS))
-    for start, stop in zip(cuts[:-1], cuts[1:], strict=True):
+    for start, stop in pairwise(cuts):
         *others, last = (sextics(fraction[start:stop]) for fraction in fractions)
         block = polynomials[:, cell[order[start]]].reshape(-1, 7) @ last
         if others:

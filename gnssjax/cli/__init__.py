@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from gnssjax.cli import demo, errors, fit, info, position, predict
+from gnssjax.cli import demo, errors, fit, info, position, predict, survey
 from gnssjax.exceptions import ConvergenceError, InputError
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 for command in (demo.demo, info.info, errors.errors, fit.fit, predict.predict, predict.export, position.position):
     app.command()(command)
+app.command()(survey.survey)
+app.command()(survey.train_survey)
 
 
 def main() -> None:

@@ -1,0 +1,131 @@
+"""What a site's errors come to: their size, the directions that they come from, and their novelty."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gnssjax.autoencoder.contexts import FEWEST_ROWS
+from gnssjax.autoencoder.model import AutoEncoder
+from gnssjax.autoencoder.novelty import Novelty
+from gnssjax.autoencoder.samples import detrend_cn0, signal_names
+from gnssjax.exceptions import InputError
+from gnssjax.gnss.rows import Floats
+
+DEGRADED_RMS_M = 1.0
+HIGH_DEG = 30
+TROUBLED_RATIO = 2.0
+WEAK_DB = -4.0
+_SECTOR_DEG, _RING_DEG = 30, 10
+_FEWEST_CELL_ROWS, _FEWEST_SECTORS, _FEWEST_SATELLITES = 10, 3, 3
+
+
+class Trouble(NamedTuple):
+    """A stretch of azimuth, clockwise from `first_deg` to `last_deg`, with more multipath than the rest of the sky."""
+
+    first_deg: int
+    last_deg: int
+    azimuth_deg: float  # the middle of the excess
+    ratio: float
+    obstructed: bool  # signals are weak, as behind an obstacle; otherwise they arrive whole, with a reflection
+
+
+class Assessment(NamedTuple):
+    """A site's results.
+
+    Attributes:
+        multipath: for each signal, `rows`, `rms_m`, `p95_m`, `cn0_dbhz`, and RMS below and above 30° of elevation.
+        judged_on: the signal that decides `degraded`: GPS L1 C/A, or else the first observable.
+        sky: with orbits, each error's direction, its `excess` over what is usual at that elevation, and `fade_db`.
+        troubles: the worst first.
+    """
+
+    name: str
+    errors: pd.DataFrame
+    samples: pd.DataFrame
+    novelty: Novelty
+    multipath: pd.DataFrame
+    judged_on: str
+    sky: pd.DataFrame | None
+    troubles: list[Trouble]
+
+    @property
+    def rms_m(self) -> float:
+        return float(self.multipath["rms_m"][self.judged_on])
+
+    @property
+    def degraded(self) -> bool:
+        return self.rms_m > DEGRADED_RMS_M
+
+
+def assess(name: str, errors: pd.DataFrame, samples: pd.DataFrame, model: AutoEncoder) -> Assessment:
+    """Judge one static receiver from its `error_table` and `sample_table`."""
+    if len(samples) < FEWEST_ROWS:
+        raise InputError(f"{name} has {len(samples)} samples, and a survey needs {FEWEST_ROWS}. Give a longer log.")
+    rows = errors.reindex(columns=["satellite", "error_m", "cn0_dbhz", "elevation_deg", "azimuth_deg"])
+    rows["signal"] = pd.Categorical(signal_names(errors))
+    multipath, first = _multipath(rows), samples.attrs["observables"][0]
+    civil = multipath["rows"].get("G1C", 0) >= multipath["rows"][first] / 2
+    placed = rows[rows["elevation_deg"].ge(0) & rows["azimuth_deg"].notna()]
+    sky = _sky(placed) if len(placed) else None
+    troubles = [] if sky is None else _troubles(sky)
+    return Assessment(
+        name, errors, samples, model.novelty(samples), multipath, "G1C" if civil else first, sky, troubles
+    )
+
+
+def _multipath(rows: pd.DataFrame) -> pd.DataFrame:
+    power, signal = rows["error_m"] ** 2, rows["signal"]
+    columns = {
+        "rows": power.groupby(signal).size(),
+        "rms_m": power.groupby(signal).mean() ** 0.5,
+        "p95_m": power.groupby(signal).quantile(0.95) ** 0.5,
+        "low_rms_m": power.where(rows["elevation_deg"] < HIGH_DEG).groupby(signal).mean() ** 0.5,
+        "high_rms_m": power.where(rows["elevation_deg"] >= HIGH_DEG).groupby(signal).mean() ** 0.5,
+        "cn0_dbhz": rows["cn0_dbhz"].groupby(signal).median(),
+    }
+    return pd.DataFrame(columns)
+
+
+def _sector(rows: pd.DataFrame) -> pd.Series:
+    return (rows["azimuth_deg"] % 360 // _SECTOR_DEG).astype(int).rename("sector")
+
+
+def _sky(rows: pd.DataFrame) -> pd.DataFrame:
+    """What is usual for a signal and elevation is set by the quieter directions, as a wall can spoil half the sky."""
+    rows = rows.assign(ring=rows["elevation_deg"] // _RING_DEG, sector=_sector(rows), power=rows["error_m"] ** 2)
+    rows["fade_db"] = np.nan
+    for own in rows.groupby("signal").indices.values():
+        cn0_dbhz, elevation_deg = (rows[name].to_numpy()[own] for name in ("cn0_dbhz", "elevation_deg"))
+        rows.iloc[own, -1] = detrend_cn0(cn0_dbhz, elevation_deg)
+    cells = rows.groupby(["signal", "ring", "sector"]).agg(
+        n=("power", "size"), power=("power", "mean"), fade_db=("fade_db", "mean")
+    )
+    rings = cells[cells["n"] >= _FEWEST_CELL_ROWS].groupby(["signal", "ring"])
+    usual = pd.DataFrame({"power": rings["power"].quantile(0.25), "fade_db": rings["fade_db"].quantile(0.75)})
+    usual = rows[["signal", "ring"]].join(usual[rings.size() >= _FEWEST_SECTORS], on=["signal", "ring"])
+    sky = rows[["satellite", "azimuth_deg", "elevation_deg", "error_m"]]
+    excess = rows["error_m"] / np.sqrt(usual["power"].where(usual["power"] > 0))
+    return sky.assign(excess=excess, fade_db=rows["fade_db"] - usual["fade_db"])
+
+
+def _troubles(sky: pd.DataFrame) -> list[Trouble]:
+    sky = sky.dropna(subset="excess")
+    sector, power, count = _sector(sky), sky["excess"] ** 2, 360 // _SECTOR_DEG
+    # The median over satellites, so that one noisy satellite does not make a direction.
+    each = power.groupby([sector, sky["satellite"]]).agg(["mean", "size"])
+    each = each["mean"][each["size"] >= _FEWEST_CELL_ROWS].groupby("sector")
+    ratio = np.sqrt(each.median()[each.size() >= _FEWEST_SATELLITES]).reindex(range(count)).to_numpy()
+    fade_db = sky["fade_db"].groupby(sector).mean().reindex(range(count)).to_numpy()
+    kind = np.where(ratio > TROUBLED_RATIO, np.where(fade_db < WEAK_DB, 2, 1), 0)
+    troubles = []
+    for first in np.flatnonzero((kind > 0) & (kind != np.roll(kind, 1))):
+        run = (first + np.arange(np.argmax(np.roll(kind, -first) != kind[first]))) % count
+        troubles.append(_trouble(run, ratio[run], obstructed=bool(kind[first] == 2)))
+    return sorted(troubles, key=lambda trouble: -trouble.ratio)
+
+
+def _trouble(sectors: np.ndarray, ratio: Floats, obstructed: bool) -> Trouble:
+    first_deg, last_deg = int(sectors[0]) * _SECTOR_DEG, (int(sectors[-1]) + 1) * _SECTOR_DEG
+    middle_deg = first_deg + _SECTOR_DEG * np.average(np.arange(len(sectors)) + 0.5, weights=ratio - 1)
+    return Trouble(first_deg, last_deg, float(middle_deg % 360), float(np.sqrt(np.mean(ratio**2))), obstructed)

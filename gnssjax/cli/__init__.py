@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from gnssjax.cli import demo, errors, fit, info, position, predict, survey
+from gnssjax.cli import demo, errors, fit, info, position, predict, survey, train
 from gnssjax.exceptions import ConvergenceError, InputError
 
 app = typer.Typer(
@@ -15,7 +15,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, info.info, errors.errors, fit.fit, predict.predict, predict.export, position.position):
+for command in (
+    demo.demo,
+    info.info,
+    errors.errors,
+    fit.fit,
+    predict.predict,
+    predict.export,
+    position.position,
+    train.train,
+):
     app.command()(command)
 app.command()(survey.survey)
 app.command()(survey.train_survey)

@@ -20,8 +20,10 @@ def join_hosts(coordinator: str, hosts: int, host: int) -> None:
         raise InputError(f"The coordinator {coordinator!r} is not an address and a port. Write it as ADDRESS:PORT.")
     if not 0 <= host < hosts:
         raise InputError(f"There is no host {host} among {hosts}. Number the hosts from 0.")
-    # By default JAX would listen on every interface.
-    jax.distributed.initialize(coordinator, hosts, host, coordinator_bind_address=coordinator)
+    # By default JAX would listen on every interface, and look for a cluster to take other settings from.
+    jax.distributed.initialize(
+        coordinator, hosts, host, coordinator_bind_address=coordinator, cluster_detection_method="deactivate"
+    )
 
 
 def batch_mesh(batch_size: int, devices: Sequence[Any] | None = None) -> Mesh:

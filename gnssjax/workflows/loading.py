@@ -11,7 +11,11 @@ if TYPE_CHECKING:
     from gnssjax.regression.model import ErrorModel
 
 # For each kind, the module with its `restore(file)`; imported only when such a file is opened.
-_STORAGE = {"autoencoder": "gnssjax.autoencoder.storage", "regression": "gnssjax.regression.storage", "network": "gnssjax.positioning.mohanty.model"}
+_STORAGE = {
+    "autoencoder": "gnssjax.autoencoder.storage",
+    "regression": "gnssjax.regression.storage",
+    "network": "gnssjax.positioning.mohanty.model",
+}
 
 
 def load(path: PathLike, *kinds: str) -> Any:

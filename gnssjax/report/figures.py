@@ -95,7 +95,7 @@ def round_values(axis: Axis) -> list[float]:
     if axis.width is None:
         ticks = np.linspace(0, axis.high, 5) if axis.periodic else _round_locator().tick_values(axis.low, axis.high)
     else:
-        even = axis.value(np.linspace(0, axis.cells, 13))
+        even = axis.value(np.linspace(0, axis.cells, 11))
         digits = -np.floor(np.log10(even[2::2] - even[:-1:2])).astype(int)
         ticks = np.unique([round(value, n) for value, n in zip(even[1::2], digits, strict=True)]) + 0.0  # no -0
     return [float(tick) for tick in ticks if axis.low <= tick <= axis.high]

@@ -156,8 +156,9 @@ def verdict(findings: Sequence[Finding]) -> Verdict:
         points.append(f"The fit is poor for over a tenth of the rows of {_names(misfits)}. " * (len(findings) > 1))
         points[-1] += _why_poor(findings)
     if worth < 0.8 * rows.sum():
+        rounded = float(f"{worth:.2g}")
         points.append(
-            f"The errors are correlated in time, so the {rows.sum():,} rows are worth about {worth:,.0f} independent "
+            f"The errors are correlated in time, so the {rows.sum():,} rows are worth about {rounded:,.0f} independent "
             "ones. The tests allow for that, and so see only faults that this many rows can show."
         )
 

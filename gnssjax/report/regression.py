@@ -23,7 +23,7 @@ from gnssjax.report.sky import draw_sky, sky_panels, sky_rms
 if TYPE_CHECKING:
     from jaxtyping import PRNGKeyArray
 
-_REFITTED_ROWS = 200_000
+_REFITTED_ROWS = 100_000
 _REFITTED_WEIGHTS = 1000  # larger models take too long to refit for a page
 _LATEST_TIME_S = 1e10
 

@@ -28,7 +28,8 @@ def _spans_decades(grid: pd.DataFrame, name: str) -> bool:
 def _lattice_panel(panel: Any, axes: Sequence[Axis]) -> list[np.ndarray]:
     """Label a 3D panel whose floor is measured in cells, and return the floor's grid."""
     for ruler, axis in zip((panel.xaxis, panel.yaxis), axes, strict=False):
-        ticks = np.array(figures.round_values(axis))[:: 1 if axis.width is None else 2]
+        ticks = np.array(figures.round_values(axis))
+        ticks = ticks[:: 2 if len(ticks) > 4 else 1]
         ruler.set_ticks(ticks * axis.cells / axis.high if axis.periodic else axis.position(ticks))
         ruler.set_ticklabels([f"{tick:g}" for tick in ticks])
     panel.set_xlabel(label(axes[0].name), fontsize=8.5, labelpad=-3)
@@ -90,7 +91,7 @@ def plot_surfaces(
         table = table.assign(**{model.response: 0.0})  # only the covariates matter here
     sample = sample_of(model, table, signal)
     shapes, axes, names = surfaces(model, sample, points=_POINTS), sample.surface.axes, model.family.names
-    heights = ([3.6] if len(axes) > 1 else []) + [2.4] * len(axes)
+    heights = ([min(3.6, 10.4 / len(names))] if len(axes) > 1 else []) + [2.4] * len(axes)
     figure = figures.new_figure(sum(heights) + 0.4)
     layout = figure.add_gridspec(len(heights), len(names), height_ratios=heights)
 

@@ -1,6 +1,9 @@
 from .distributions import plot_distribution as plot_distribution
 from .distributions import plot_qq as plot_qq
 from .distributions import plot_residuals as plot_residuals
+from .latent import plot_decoder as plot_decoder
+from .latent import plot_generalisation as plot_generalisation
+from .latent import plot_latent as plot_latent
 from .maps import plot_density as plot_density
 from .maps import plot_fit_map as plot_fit_map
 from .maps import plot_prior_sensitivity as plot_prior_sensitivity
@@ -12,3 +15,4 @@ from .sky import sky_mean as sky_mean
 from .sky import sky_rms as sky_rms
 from .surfaces import plot_basis as plot_basis
 from .surfaces import plot_surfaces as plot_surfaces
+from .survey import survey_page as survey_page

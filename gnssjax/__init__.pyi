@@ -1,6 +1,12 @@
+from . import autoencoder as autoencoder
 from . import gnss as gnss
 from . import io as io
-from .exceptions import InputError as InputError
+from . import positioning as positioning
 from . import regression as regression
+from . import report as report
+from . import simulate as simulate
+from . import training as training
+from . import workflows as workflows
 from .exceptions import ConvergenceError as ConvergenceError
+from .exceptions import InputError as InputError
 from .workflows.loading import load as load

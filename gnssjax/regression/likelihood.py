@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, cycle
 from typing import NamedTuple
 
 import jax
@@ -70,8 +70,8 @@ def _expected_information(family: Family, eta: Sequence[Array]) -> list[Array]:
     log_density, score = _score(family, scale * jnp.sinh(nodes), typical)
     mass = jnp.exp(log_density + log_scale) * jnp.cosh(nodes)
     stacked = jnp.stack(score, axis=1)
-    information = jnp.sum(stacked[:, :, None] * (stacked * mass[:, None])[:, None], axis=-1, keepdims=True)
-    information /= mass.sum(axis=1)[:, None, None, None]
+    weighted = stacked * (mass / mass.sum(axis=1, keepdims=True))[:, None]
+    information = jnp.einsum("tjn,tkn->tjk", stacked, weighted, precision="highest")[..., None]
     narrower = jnp.exp(log_scale - eta[1])
     return [information[:, j, k] * narrower ** ((j == 0) + (k == 0)) for j, k in pairs(family)]
 
@@ -99,7 +99,12 @@ def expand(
     count, size = weights.shape
     chunks = [tiles.take(slice(start, start + CHUNK_TILES)) for start in range(0, len(tiles.cell), CHUNK_TILES)]
     arguments = family, lattice, np.float32(spread), weights.astype(np.float32)
-    results = [_tile_sums(*arguments, chunk.padded(CHUNK_TILES), np.bool_(observed)) for chunk in chunks]
+    # Chunks are dealt round the devices, which then work at once. With one device, placing them only costs time.
+    devices = jax.local_devices()
+    full = [chunk.padded(CHUNK_TILES) for chunk in chunks]
+    if len(devices) > 1:
+        full = [jax.device_put(chunk, device) for chunk, device in zip(full, cycle(devices))]
+    results = [_tile_sums(*arguments, chunk, np.bool_(observed)) for chunk in full]
     value, moments = 0.0, np.zeros((np.prod(lattice.cells), *results[0][1].shape[1:]))
     with np.errstate(invalid="ignore"):  # a step too far overflows, and the caller then shortens it
         for chunk, (values, sums, _) in zip(chunks, results, strict=True):

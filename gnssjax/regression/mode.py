@@ -107,12 +107,12 @@ def find_mode(problem: Problem, weights: Floats, tau_squared: Floats, *, rough: 
         roughness = np.sum(_white(problem, here.weights + length * mode.step) ** 2, axis=1)
         updated = (mode.freedom + 2 * problem.prior_shapes) / (roughness + 2 * TAU_SQUARED_RATE)
         drift = np.abs(np.log(updated / tau_squared)).max()
-        if length == 1 and (distance < 20 and drift < 0.3 if rough else distance < 1 and drift < 0.1):
-            return mode._replace(expansion=here)
+        if (distance < 20 and drift < 0.3) if rough else (distance < 1 and drift < 0.1):
+            return mode._replace(expansion=here, step=length * mode.step)
 
         for _ in range(12):
             there = look(here.weights + length * mode.step, observed)
-            if _gain(problem, here, there, tau_squared) > -0.1 - 1e-7 * abs(here.value):
+            if _gain(problem, here, there, tau_squared) > length * distance / 10 - 0.01 - 1e-7 * abs(here.value):
                 break
             length /= 3
         else:

@@ -47,7 +47,8 @@ def parameter_function(model: ErrorModel, table: pd.DataFrame) -> Callable[[dict
         predictors = jnp.asarray(centre)
         for signal in local.keys() & offsets.keys():
             rows, knots, basis = local[signal]
-            predictors = predictors.at[:, rows].add(jnp.sum(offsets[signal][:, knots] * basis[None], axis=1))
+            change = jnp.einsum("klr,lr->kr", offsets[signal][:, knots], basis, precision="highest")
+            predictors = predictors.at[:, rows].add(change)
         return dict(zip(model.family.names, model.family.natural(predictors), strict=True))
 
     return parameters

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pandas as pd
@@ -5,7 +9,7 @@ import pytest
 
 from bench.nuts import against_nuts
 from bench.stations import left_out_rows, station_errors
-from gnssjax import ConvergenceError, InputError
+from gnssjax import ConvergenceError, InputError, load
 from gnssjax.regression import arc_folds, compare, fit, likelihood, svi
 from gnssjax.regression.fitting import default_covariates
 from gnssjax.simulate.study import study_accuracy, synthetic_study
@@ -194,3 +198,23 @@ def test_beats_the_usual_models_on_left_out_arcs(data, station):
     fold = arc_folds(table, 3, key=0)
     scores = left_out_rows(table[fold != 0], table[fold == 0]).mean()
     assert scores["gnssjax"] > max(scores["constant t"], scores["usual Gaussian"])
+
+
+def test_four_devices_share_the_passes_and_agree(tmp_path):
+    code = (
+        "import sys, gnssjax; from gnssjax.regression import likelihood as l; used, sums = set(), l._tile_sums;"
+        "l._tile_sums = lambda *a: (out := sums(*a), used.update(out[0].devices()))[0];"
+        "gnssjax.regression.fit(gnssjax.simulate.synthetic_study(70_000, seed=0), 'error_m', 'cn0_dbhz', key=0)"
+        ".save(sys.argv[1]); assert len(used) == 3"
+    )
+    env = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", code, tmp_path / "m"], env=env, check=True)
+    alone = fit(synthetic_study(70_000, seed=0), covariates="cn0_dbhz", key=0)
+    np.testing.assert_allclose(load(tmp_path / "m").surface().mean, alone.surface().mean, atol=1e-3)
+
+
+def test_nearly_gaussian_rows_from_a_narrow_band_converge():
+    # Lighter tails than any t's: the expected information of df then falls far below its true curvature.
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.normal(size=1500), "b": rng.normal(size=1500), "y": rng.beta(6, 6, 1500)})
+    assert fit(table, "y", ["a", "b"], key=0).predict(table)["df"].median() > 30

@@ -1,0 +1,10 @@
+from .detect import kind_of as kind_of
+from .observations import read_observations as read_observations
+from .rinex_nav import read_navigation as read_navigation
+from .rinex_write import write_navigation as write_navigation
+from .rinex_write import write_observations as write_observations
+from .sp3 import read_sp3 as read_sp3
+from .tables import read_table as read_table
+from .tables import write_table as write_table
+from .tracks import write_track as write_track
+from .truth import read_truth as read_truth

@@ -1,0 +1,9 @@
+from .receivers import Receiver as Receiver
+from .recording import Recording as Recording
+from .recording import simulate_drive as simulate_drive
+from .recording import simulate_site as simulate_site
+from .recording import write_recording as write_recording
+from .streets import City as City
+from .study import study_accuracy as study_accuracy
+from .study import study_truth as study_truth
+from .study import synthetic_study as synthetic_study

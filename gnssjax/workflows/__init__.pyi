@@ -1,0 +1,10 @@
+from .errors import error_table as error_table
+from .errors import summarise_errors as summarise_errors
+from .fitting import predict_file as predict_file
+from .fitting import training_table as training_table
+from .info import describe as describe
+from .inputs import read_drive as read_drive
+from .inputs import read_inputs as read_inputs
+from .inputs import read_measurements as read_measurements
+from .loading import load as load
+from .position import find_track as find_track

@@ -65,7 +65,7 @@ class NetworkModel:
         return start_m + np.einsum("nij,ni->nj", local_axes(start_m), offset_m)
 
     def solve(self, measurements: pd.DataFrame, fixes: pd.DataFrame, *, forward_only: bool = False) -> pd.DataFrame:
-        """The track, as `solve_track` gives it. With `forward_only`, no row from the first fix on uses a later epoch."""
+        """The track, as `solve_track` does. With `forward_only`, no row from the first fix on uses a later epoch."""
         prepared = prepare(self.architecture, measurements, fixes, forward_only=forward_only)
         return as_track(self.track(*prepared, forward_only=forward_only), fixes, measurements)
 

@@ -40,7 +40,7 @@ def _draw_bins(panel: Axes, bins: Bins, values: np.ndarray, colours: ScalarMappa
         panel.axhline(base, color=GREY, linewidth=0.8)
         panel.set_xlim(edges[0], edges[-1])
     else:
-        panel.pcolormesh(*bins.edges, values.T, cmap=colours.cmap, norm=colours.norm)
+        panel.pcolormesh(*bins.edges, values.T, cmap=colours.cmap, norm=colours.norm)  # type: ignore[arg-type]
     for side, axis in zip("xy", bins.axes, strict=False):
         covariate_axis(panel, side, axis)
 

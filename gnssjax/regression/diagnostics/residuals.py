@@ -61,7 +61,8 @@ class Comparison:
 
     def histogram(self, bins: int = 50) -> pd.DataFrame:
         """The `observed` and `model` densities in bins `from` and `to`, over the central 99.8% of the model."""
-        edges = np.linspace(*self._quantile(np.array([0.001, 0.999])), bins + 1)
+        low, high = self._quantile(np.array([0.001, 0.999]))
+        edges = np.linspace(low, high, bins + 1)
         observed = np.histogram(self.errors, edges)[0] / len(self.scores) / np.diff(edges)
         model = self.density((edges[:-1] + edges[1:]) / 2)
         return pd.DataFrame({"from": edges[:-1], "to": edges[1:], "observed": observed, "model": model})

@@ -48,7 +48,7 @@ def without_group_clocks(
     value: Float[Array, "epoch lane"],
     weight: Float[Array, "epoch lane"],
     group: Float[Array, "lane group"],
-    slack_m2: Float[Array, "epoch group"],
+    slack_m2: Float[Array, "epoch group"] | float,
 ) -> Evidence:
     """The same, when each group also has an offset of variance `slack_m2` from the common clock."""
     columns = _columns(design, value)

@@ -4,14 +4,16 @@ The device sees residuals about a reference track, in the east, north, up axes o
 epoch's row depends on a later epoch.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import ArrayLike, Bool, Float
+from jaxtyping import Bool, Float
 from numpy.typing import NDArray
 
 from gnssjax.gnss.frames import ecef_to_geodetic, enu_axes
+
+Values = Any  # NumPy arrays on the host, JAX arrays under a transformation
 
 CODE, RATE, CARRIER = range(3)
 LONGEST_LINK_S = 35.0  # A signal unseen for longer starts a new pass, and its carrier is not differenced.
@@ -30,21 +32,21 @@ class Epochs(NamedTuple):
     reference track, the velocity or the displacement. A group is the signals that share a receiver bias.
     """
 
-    step_s: Float[ArrayLike, " epoch"]
-    reference_step_m: Float[ArrayLike, "epoch 3"]
-    design: Float[ArrayLike, "epoch lane 3"]
-    residual: Float[ArrayLike, "kind epoch lane"]
-    valid: Bool[ArrayLike, "kind epoch lane"]
-    same_pass: Bool[ArrayLike, "epoch lane"]  # False where the lane passes to another signal
-    group: Float[ArrayLike, "lane group"]  # one-hot
-    stray_m: Float[ArrayLike, "epoch lane"]  # a code residual less its group's median at that epoch
-    bias_m: Float[ArrayLike, "epoch group"]  # a first guess at each group's bias
-    wide_band: Bool[ArrayLike, "epoch lane"]
-    glonass: Bool[ArrayLike, "epoch lane"]
-    cn0_dbhz: Float[ArrayLike, "epoch lane"]  # 0 where unknown, as are the next three
-    reported_sigma_m: Float[ArrayLike, "epoch lane"]
-    model_scale_m: Float[ArrayLike, "epoch lane"]
-    model_df: Float[ArrayLike, "epoch lane"]
+    step_s: Float[Values, " epoch"]
+    reference_step_m: Float[Values, "epoch 3"]
+    design: Float[Values, "epoch lane 3"]
+    residual: Float[Values, "kind epoch lane"]
+    valid: Bool[Values, "kind epoch lane"]
+    same_pass: Bool[Values, "epoch lane"]  # False where the lane passes to another signal
+    group: Float[Values, "lane group"]  # one-hot
+    stray_m: Float[Values, "epoch lane"]  # a code residual less its group's median at that epoch
+    bias_m: Float[Values, "epoch group"]  # a first guess at each group's bias
+    wide_band: Bool[Values, "epoch lane"]
+    glonass: Bool[Values, "epoch lane"]
+    cn0_dbhz: Float[Values, "epoch lane"]  # 0 where unknown, as are the next three
+    reported_sigma_m: Float[Values, "epoch lane"]
+    model_scale_m: Float[Values, "epoch lane"]
+    model_df: Float[Values, "epoch lane"]
 
 
 def bucket(size: int, smallest: int, ratio: int = 2) -> int:

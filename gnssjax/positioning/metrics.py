@@ -17,7 +17,9 @@ def track_errors(track: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
             f"The truth has no position between GPS times {start_s:.0f} and {end_s:.0f} s, which the track spans. "
             "Give the truth of this recording."
         )
-    found, true = (geodetic_to_ecef(*t[["lat_deg", "lon_deg"]].to_numpy().T, np.zeros(len(t))) for t in (track, inside))
+    found, true = (
+        geodetic_to_ecef(t["lat_deg"].to_numpy(), t["lon_deg"].to_numpy(), np.zeros(len(t))) for t in (track, inside)
+    )
     at = np.stack([np.interp(inside["gps_time_s"], track["gps_time_s"], axis) for axis in found.T], 1)
     axes = enu_axes(inside["lat_deg"].to_numpy(), inside["lon_deg"].to_numpy())
     east, north, _ = np.einsum("nij,nj->in", axes, at - true)

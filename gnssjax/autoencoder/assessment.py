@@ -10,13 +10,12 @@ from gnssjax.autoencoder.model import AutoEncoder
 from gnssjax.autoencoder.novelty import Novelty
 from gnssjax.autoencoder.samples import detrend_cn0, signal_names
 from gnssjax.exceptions import InputError
-from gnssjax.gnss.rows import Floats
 
 DEGRADED_RMS_M = 1.0
 HIGH_DEG = 30
-TROUBLED_RATIO = 2.0
-WEAK_DB = -4.0
-_SECTOR_DEG, _RING_DEG = 30, 10
+NOTABLE_RATIO, SERIOUS_RATIO = 1.3, 2.5
+WEAK_DB = -5.0
+_SECTOR_DEG, _RING_DEG, _PATCH_DEG = 30, 10, 15
 _FEWEST_CELL_ROWS, _FEWEST_SECTORS, _FEWEST_SATELLITES = 10, 3, 3
 
 
@@ -26,8 +25,13 @@ class Trouble(NamedTuple):
     first_deg: int
     last_deg: int
     azimuth_deg: float  # the middle of the excess
-    ratio: float
+    ratio: float  # to the usual multipath, at the worst elevation
     obstructed: bool  # signals are weak, as behind an obstacle; otherwise they arrive whole, with a reflection
+
+    @property
+    def serious(self) -> bool:
+        """Good sites, too, have directions that are somewhat worse than others."""
+        return self.obstructed or self.ratio > SERIOUS_RATIO
 
 
 class Assessment(NamedTuple):
@@ -37,7 +41,7 @@ class Assessment(NamedTuple):
         multipath: for each signal, `rows`, `rms_m`, `p95_m`, `cn0_dbhz`, and RMS below and above 30° of elevation.
         judged_on: the signal that decides `degraded`: GPS L1 C/A, or else the first observable.
         sky: with orbits, each error's direction, its `excess` over what is usual at that elevation, and `fade_db`.
-        troubles: the worst first.
+        troubles: the serious first, then by their width and ratio.
     """
 
     name: str
@@ -52,6 +56,10 @@ class Assessment(NamedTuple):
     @property
     def rms_m(self) -> float:
         return float(self.multipath["rms_m"][self.judged_on])
+
+    @property
+    def serious_troubles(self) -> list[Trouble]:
+        return [trouble for trouble in self.troubles if trouble.serious]
 
     @property
     def degraded(self) -> bool:
@@ -110,22 +118,21 @@ def _sky(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _troubles(sky: pd.DataFrame) -> list[Trouble]:
-    sky = sky.dropna(subset="excess")
-    sector, power, count = _sector(sky), sky["excess"] ** 2, 360 // _SECTOR_DEG
+    """Runs of sectors, each judged by its worst patch of elevation."""
+    sky, count = sky.dropna(subset="excess"), 360 // _SECTOR_DEG
+    sky = sky.assign(sector=_sector(sky), patch=sky["elevation_deg"] // _PATCH_DEG, power=sky["excess"] ** 2)
     # The median over satellites, so that one noisy satellite does not make a direction.
-    each = power.groupby([sector, sky["satellite"]]).agg(["mean", "size"])
-    each = each["mean"][each["size"] >= _FEWEST_CELL_ROWS].groupby("sector")
-    ratio = np.sqrt(each.median()[each.size() >= _FEWEST_SATELLITES]).reindex(range(count)).to_numpy()
-    fade_db = sky["fade_db"].groupby(sector).mean().reindex(range(count)).to_numpy()
-    kind = np.where(ratio > TROUBLED_RATIO, np.where(fade_db < WEAK_DB, 2, 1), 0)
-    troubles = []
+    passes = sky.groupby(["sector", "patch", "satellite"])
+    patches = passes[["power", "fade_db"]].mean()[passes.size() >= _FEWEST_CELL_ROWS].groupby(["sector", "patch"])
+    patches = patches.median()[patches.size() >= _FEWEST_SATELLITES]
+    worst = patches.sort_values("power").groupby("sector").last().reindex(range(count))
+    ratio = np.sqrt(worst["power"].to_numpy())
+    kind = np.where(ratio > NOTABLE_RATIO, np.where(worst["fade_db"] < WEAK_DB, 2, 1), 0)
+    ranked = []
     for first in np.flatnonzero((kind > 0) & (kind != np.roll(kind, 1))):
         run = (first + np.arange(np.argmax(np.roll(kind, -first) != kind[first]))) % count
-        troubles.append(_trouble(run, ratio[run], obstructed=bool(kind[first] == 2)))
-    return sorted(troubles, key=lambda trouble: -trouble.ratio)
-
-
-def _trouble(sectors: np.ndarray, ratio: Floats, obstructed: bool) -> Trouble:
-    first_deg, last_deg = int(sectors[0]) * _SECTOR_DEG, (int(sectors[-1]) + 1) * _SECTOR_DEG
-    middle_deg = first_deg + _SECTOR_DEG * np.average(np.arange(len(sectors)) + 0.5, weights=ratio - 1)
-    return Trouble(first_deg, last_deg, float(middle_deg % 360), float(np.sqrt(np.mean(ratio**2))), obstructed)
+        first_deg, last_deg = int(first) * _SECTOR_DEG, (int(run[-1]) + 1) * _SECTOR_DEG
+        middle_deg = first_deg + _SECTOR_DEG * np.average(np.arange(len(run)) + 0.5, weights=ratio[run] - 1)
+        trouble = Trouble(first_deg, last_deg, float(middle_deg % 360), float(ratio[run].max()), bool(kind[first] == 2))
+        ranked.append((trouble.serious, np.sum(ratio[run] - 1), trouble))
+    return [trouble for *_, trouble in sorted(ranked, reverse=True)]

@@ -24,7 +24,7 @@ class Recipe:
     """
 
     width: int = 32
-    depth: int = 3
+    depth: int = 4
     latent: int = 2
     samples: int = 2**18
     steps: int = 6000

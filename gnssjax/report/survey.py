@@ -14,7 +14,7 @@ from gnssjax.io.files import PathLike
 from gnssjax.report import figures
 from gnssjax.report.latent import plot_decoder, plot_latent
 from gnssjax.report.page import Flagged, Image, Section, Table, embed, write_page
-from gnssjax.report.sky import plot_sky
+from gnssjax.report.sky import draw_sky, sky_mean, sky_panels, sky_rms
 from gnssjax.report.survey_verdict import compass, overall_verdict, signal_name, site_verdict
 
 Blocks = list[str | Image | Table | Section]
@@ -48,15 +48,15 @@ def _multipath(site: Assessment) -> Blocks:
 def _sky(site: Assessment) -> Blocks:
     if site.sky is None:
         return ["There is no sky map, because no orbit file covers this log. Add that day's navigation or SP3 file."]
-    values = {
-        "Multipath, RMS (m)": site.sky["error_m"],
-        "Times the usual at that elevation": site.sky["excess"],
-        "Signal lost (dB)": site.sky["fade_db"].clip(upper=0),
+    direction = site.sky["azimuth_deg"], site.sky["elevation_deg"]
+    maps = {  # with the least top of each scale, so that a quiet sky looks quiet
+        "Multipath, RMS (m)": (sky_rms(*direction, site.sky["error_m"]), DEGRADED_RMS_M),
+        "Times the usual at that elevation": (sky_rms(*direction, site.sky["excess"]), 3),
+        "Signal lost (dB)": (sky_mean(*direction, -site.sky["fade_db"]), 10),
     }
-    figure = plot_sky(site.sky["azimuth_deg"], site.sky["elevation_deg"], values)
-    figure.set_figheight(3.4)
-    for panel, least_top in zip(figure.axes, (DEGRADED_RMS_M, 4, 10), strict=False):  # so that a quiet sky looks it
-        panel.collections[0].set_clim(0, max(least_top, panel.collections[0].get_clim()[1]))
+    figure, panels = sky_panels(len(maps))
+    for panel, (title, (cells, least_top)) in zip(panels, maps.items(), strict=True):
+        draw_sky(panel, cells, title, vmax=max(least_top, np.quantile(np.append(cells[np.isfinite(cells)], 0), 0.98)))
     caption = (
         "Where the satellites stood, with the zenith in the middle; all signals together. Multipath always grows "
         "towards the horizon, so the middle map compares each direction with the quieter ones at its elevation. A "
@@ -71,9 +71,10 @@ def _latent(site: Assessment, model: AutoEncoder) -> Blocks:
     second = "elevation_deg" if "elevation_deg" in samples and samples["elevation_deg"].notna().any() else "cn0_1_dbhz"
     pair = tuple(samples.attrs["observables"])
     profile = profile_of(samples)
+    alike = "the same" if profile == EQ_CN0 else "different"
     text = (
         f"The model reduces each satellite's C/N₀ and multipath on {' and '.join(map(signal_name, pair))} to a point "
-        f"on a plane, and rebuilds them from it. The two have {'the same' if profile == EQ_CN0 else 'different'} "
+        f"on a plane, and rebuilds them from it. The two have {alike} "
         f"C/N₀ here ({profile})."
     )
     if model.observables and pair not in model.observables:
@@ -123,7 +124,7 @@ def _comparison(sites: Sequence[Assessment]) -> Table:
             "GPS time": describe_span(site.errors["gps_time_s"]),
             "Multipath: signal": signal_name(site.judged_on),
             "Multipath: RMS (m)": _cell(site.rms_m, flagged=site.degraded),
-            "Multipath: direction": Flagged(compass(site.troubles[0].azimuth_deg)) if site.troubles else "–",
+            "Multipath: direction": Flagged(compass(site.troubles[0].azimuth_deg)) if site.serious_troubles else "–",
             "Novelty: error": _cell(site.novelty.error, flagged=site.novelty.novel),
             "Novelty: p": "<0.001" if site.novelty.p_value < 0.001 else _cell(site.novelty.p_value, ".3f"),
             "Novelty: unusual samples": _cell(site.novelty.unusual_share, ".1%"),

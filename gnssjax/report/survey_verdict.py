@@ -22,13 +22,14 @@ def compass(azimuth_deg: float) -> str:
 def _direction(trouble: Trouble) -> str:
     found = (
         f"Satellites in the {compass(trouble.azimuth_deg)} (azimuth {trouble.first_deg}° to {trouble.last_deg}°) have "
-        f"{trouble.ratio:.1f} times the multipath of the quieter directions"
+        f"up to {trouble.ratio:.1f} times the multipath of the quieter directions"
     )
     if trouble.obstructed:
         return f"{found}, and are weak. Look for an obstacle on that side."
+    advice = "Look for" if trouble.serious else "Good sites can show as much. The likely cause is"
     return (
-        f"{found}, at normal strength. Look for a wall that faces them, {compass(trouble.azimuth_deg + 180)} of the "
-        "antenna, or for a roof or water below them."
+        f"{found}, at normal strength. {advice} a reflector: a wall that faces them, "
+        f"{compass(trouble.azimuth_deg + 180)} of the antenna, or a roof or water below them."
     )
 
 
@@ -38,7 +39,8 @@ def site_verdict(site: Assessment) -> Verdict:
     points = [
         f"Multipath and noise on {signal_name(site.judged_on)} are {site.rms_m:.2f} m RMS. "
         f"The limit for a good site is {DEGRADED_RMS_M:.1f} m.",
-        *map(_direction, site.troubles),
+        *map(_direction, site.serious_troubles),
+        *map(_direction, [trouble for trouble in site.troubles if not trouble.serious][:1]),
     ]
     if site.sky is None:
         points.append("Add that day's navigation or SP3 file to see which directions the multipath comes from.")
@@ -56,7 +58,7 @@ def site_verdict(site: Assessment) -> Verdict:
 
     if site.degraded:
         return Verdict("poor", f"{site.name} is degraded by multipath.", points)
-    if site.troubles:
+    if site.serious_troubles:
         where = compass(site.troubles[0].azimuth_deg)
         return Verdict("fair", f"{site.name} is usable, but has trouble with satellites in the {where}.", points)
     if novelty.novel:

@@ -1,7 +1,7 @@
 """From the files of any number of receivers, in any order, to each site's errors and samples."""
 
 import logging
-import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from gnssjax.io.detect import ORBIT_KINDS, as_paths, kind_of
 from gnssjax.io.files import PathLike
 from gnssjax.io.observations import _identity, read_observations
 from gnssjax.workflows.errors import error_table
+
+_LONGEST_NAME = 30
 
 
 class Site(NamedTuple):
@@ -60,12 +62,18 @@ def _by_receiver(logs: Sequence[PathLike]) -> list[tuple[str, list[PathLike]]]:
         marker = _identity(table, "marker")
         folder = "" if marker else str(Path(path).resolve().parent)
         groups.setdefault((marker, _identity(table, "receiver"), folder), []).append(path)
-    named = [(marker or _shared_name(own), own) for (marker, *_), own in sorted(groups.items())]
+    named = [(_shortened(marker) or _shared_name(own), own) for (marker, *_), own in sorted(groups.items())]
     return sorted(named, key=lambda each: each[0])
 
 
+def _shortened(marker: str) -> str:
+    """Some headers follow the site's name with its whole address."""
+    return marker.split()[0] if len(marker) > _LONGEST_NAME else marker
+
+
 def _shared_name(paths: Sequence[PathLike]) -> str:
-    return os.path.commonprefix([Path(path).name.partition(".")[0] for path in paths]).strip("_- ") or "site"
+    """The earliest file name, as far as it names the site: up to its first dot, or to the `_R_` of a RINEX name."""
+    return re.split(r"\.|_[RSU]_\d", min(Path(path).name for path in paths))[0] or "site"
 
 
 def _errors(name: str, logs: Sequence[PathLike], orbits: Sequence[PathLike]) -> pd.DataFrame:

@@ -1,3 +1,4 @@
+from . import diagnostics as diagnostics
 from .basis import bspline_basis as bspline_basis
 from .basis import tensor_basis as tensor_basis
 from .comparison import arc_folds as arc_folds

@@ -20,11 +20,12 @@ class Parameter(NamedTuple):
     prior_mean: float = 0.0
     expected_tau_squared: float = 1.0  # the paper's s
     heavier: int = 0  # the direction, -1 or +1, in which it makes the tails heavier; 0 for neither
+    ceiling: float = math.inf  # a predictor above this changes the distribution too little for data to hold it down
 
 
 LOC = Parameter("loc", positive=False, expected_tau_squared=0.05)
 SCALE = Parameter("scale", positive=True, expected_tau_squared=0.3, heavier=+1)
-DF = Parameter("df", positive=True, prior_mean=math.log(10), heavier=-1)
+DF = Parameter("df", positive=True, prior_mean=math.log(10), heavier=-1, ceiling=math.log(100))
 SKEW = Parameter("skew", positive=False, expected_tau_squared=0.3)
 
 _FAMILIES: dict[str, type["Family"]] = {}

@@ -23,10 +23,17 @@ def prior_shapes(family: Family) -> Floats:
 
 
 def sample_weights(family: Family, lattice: Lattice, shapes: Floats | Array) -> Float[Array, "parameter knot"]:
-    """The sites `tau_squared` and `weights`."""
+    """The sites `tau_squared` and `weights`, and a soft ceiling that the paper does not have.
+
+    Gaussian-looking errors bound `df` only from below, and equation 10 alone then lets it drift to 10¹⁰ on a few
+    rows. The ceiling weighs as one observation of the excess over it, with standard deviation one.
+    """
     tau_squared = numpyro.sample("tau_squared", Gamma(shapes, TAU_SQUARED_RATE, validate_args=False).to_event(1))
     field = GMRF(lattice, jnp.asarray(prior_means(family)), jnp.asarray(tau_squared))
-    return jnp.asarray(numpyro.sample("weights", field.to_event(1)))
+    weights = jnp.asarray(numpyro.sample("weights", field.to_event(1)))
+    ceilings = np.array([[parameter.ceiling] for parameter in family.parameters])
+    numpyro.factor("ceiling", -jnp.sum(jnp.maximum(weights - ceilings, 0) ** 2) / (2 * lattice.size))
+    return weights
 
 
 def spline_model(

@@ -217,4 +217,6 @@ def test_nearly_gaussian_rows_from_a_narrow_band_converge():
     # Lighter tails than any t's: the expected information of df then falls far below its true curvature.
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"a": rng.normal(size=1500), "b": rng.normal(size=1500), "y": rng.beta(6, 6, 1500)})
-    assert fit(table, "y", ["a", "b"], key=0).predict(table)["df"].median() > 30
+    typical = fit(table, "y", ["a", "b"], key=0).predict(table).median()
+    assert 30 < typical["df"] < 2000
+    assert typical["df_low"] < 50  # so few rows cannot rule out a t

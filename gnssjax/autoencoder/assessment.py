@@ -134,5 +134,6 @@ def _troubles(sky: pd.DataFrame) -> list[Trouble]:
         first_deg, last_deg = int(first) * _SECTOR_DEG, (int(run[-1]) + 1) * _SECTOR_DEG
         middle_deg = first_deg + _SECTOR_DEG * np.average(np.arange(len(run)) + 0.5, weights=ratio[run] - 1)
         trouble = Trouble(first_deg, last_deg, float(middle_deg % 360), float(ratio[run].max()), bool(kind[first] == 2))
-        ranked.append((trouble.serious, np.sum(ratio[run] - 1), trouble))
+        if trouble.serious or len(run) <= count // 2:  # most of the sky is no direction
+            ranked.append((trouble.serious, np.sum(ratio[run] - 1), trouble))
     return [trouble for *_, trouble in sorted(ranked, reverse=True)]

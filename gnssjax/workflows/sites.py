@@ -56,6 +56,8 @@ def read_sites(
 
 def _by_receiver(logs: Sequence[PathLike]) -> list[tuple[str, list[PathLike]]]:
     """Names and files, in order of name. Logs with no marker are one site if they share a folder and a receiver."""
+    if len(logs) == 1:  # named by its file, which spares reading it twice
+        return [(_shared_name(logs), list(logs))]
     groups: dict[tuple[str, ...], list[PathLike]] = {}
     for path in logs:
         table = read_observations(path)

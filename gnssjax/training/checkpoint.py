@@ -35,7 +35,7 @@ def fingerprint(tree: Any, description: str) -> int:
     """A checksum of what a run starts from, so that only the same run resumes from its checkpoint."""
     checksum = zlib.crc32(description.encode())
     for leaf in jax.tree.leaves(tree):
-        checksum = zlib.crc32(np.ascontiguousarray(leaf).view(np.uint8), checksum)
+        checksum = zlib.crc32(np.ascontiguousarray(leaf).view(np.uint8).data, checksum)
     return checksum
 
 

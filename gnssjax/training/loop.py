@@ -144,7 +144,8 @@ def train(
         if checkpoint is not None and keeps_checkpoint:
             write_checkpoint(run, identity, checkpoint)
         if progress is not None:
-            progress(Round(int(ends[index]), steps, run.losses[index], run.validations[index], run.state.skipped))
+            scores = run.losses[index], run.validations[index]
+            progress(Round(int(ends[index]), steps, *scores, np.asarray(run.state.skipped)))
     if (skipped := int(run.state.skipped.max())) == steps:
         raise ConvergenceError("No batch gave a finite loss and gradient. Check the data for missing or huge values.")
     if skipped:

@@ -31,7 +31,7 @@ def choose_validation(names: Sequence[str], spans_s: Any, patterns: Sequence[str
         return ((drive.max() - drive) % _ONE_IN == 0) & (drive.max() > 0)
     matches = np.array([[name == pattern or fnmatch(name, pattern) for name in names] for pattern in patterns])
     if not (found := matches.any(1)).all():
-        raise InputError(f"No recording matches {patterns[found.argmin()]!r}. Choose among {', '.join(names)}.")
+        raise InputError(f"No recording matches {patterns[int(found.argmin())]!r}. Choose among {', '.join(names)}.")
     return np.isin(drive, drive[matches.any(0)])
 
 

@@ -89,6 +89,7 @@ def _satellites(measurements: pd.DataFrame, start_m: NDArray, axes: NDArray, nod
     range_m = np.linalg.norm(sight_m, axis=1)
     residual_m = table["corrected_range_m"] - range_m
     residual_m -= residual_m.groupby([epoch, group]).transform("median")
+    cn0_dbhz, sigma_m = table.reindex(columns=["cn0_dbhz", "pseudorange_sigma_m"]).to_numpy(np.float64).T
 
     def spread(values: NDArray, empty: int = 0, dtype: type = np.float32) -> NDArray:
         grid: NDArray = np.full((len(start_m), nodes, *values.shape[1:]), empty, dtype)
@@ -98,7 +99,8 @@ def _satellites(measurements: pd.DataFrame, start_m: NDArray, axes: NDArray, nod
     return Satellites(
         spread(np.einsum("nij,nj->ni", axes[epoch], sight_m / range_m[:, None])),
         spread(residual_m.to_numpy()),
-        *map(spread, table.reindex(columns=["cn0_dbhz", "pseudorange_sigma_m"]).to_numpy(np.float64).T),
+        spread(cn0_dbhz),
+        spread(sigma_m),
         spread(group // 10, -1, np.int32),
         spread(group, -1, np.int32),
     )

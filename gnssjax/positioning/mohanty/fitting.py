@@ -1,6 +1,7 @@
 """Train a network, and its filter with it, on windows of drives that have truth."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -82,7 +83,11 @@ def _join(examples: Sequence[Example], window: int) -> tuple[Windows, NDArray[np
         firsts.append(count + np.flatnonzero(np.convolve(part.weight[:, 0] > 0, np.ones(window), "valid")))
         parts.append(part)
         count += len(part.weight)
-    return jax.tree.map(lambda *x: np.concatenate(x), *parts), np.concatenate(firsts).astype(np.int32)
+    joined = jax.tree.map(lambda *x: np.concatenate(x), *parts)
+    # Places that no epoch fills would change nothing but the time taken.
+    used = np.flatnonzero((joined.inputs.satellites.system >= 0).any(0)).max(initial=3) + 1
+    inputs = joined.inputs._replace(satellites=jax.tree.map(lambda x: x[:, :used], joined.inputs.satellites))
+    return joined._replace(inputs=inputs), np.concatenate(firsts).astype(np.int32)
 
 
 def _draw_windows(window: int, data: tuple[Windows, Array], key: PRNGKeyArray, batch_size: int) -> Windows:
@@ -113,14 +118,14 @@ def fit(
     start_key, train_key = jax.random.split(jax.random.key(key) if isinstance(key, int) else key)
     params, statistics = initial_weights(architecture, start_key)
     data = _join(training, window)
-    steps = -(-PASSES * len(data[0].weight) // (batch_size * window)) if steps is None else steps
+    steps = -(-PASSES * np.size(data[0].inputs.step_s) // (batch_size * window)) if steps is None else steps
 
     def validate(params: Any, statistics: Any) -> float:
         return horizontal_error_m(NetworkModel(architecture, params, statistics), validation)
 
     sizes = [np.size(example.epochs.weight) for example in validation]
     run = train(
-        partial(window_loss, architecture),
+        partial(window_loss, replace(architecture, nodes=np.shape(data[0].inputs.satellites.system)[1])),
         make_optimizer(learning_rate),
         params,
         data,

@@ -23,7 +23,7 @@ class Blocks(NamedTuple):
 
 def node_features(satellites: Satellites) -> Float[Array, "*epoch node 6"]:
     """Line of sight, residual, C/N0 and pseudorange uncertainty, each of order one, and 0 where it is unknown."""
-    cn0_dbhz, sigma_m = satellites.cn0_dbhz, satellites.sigma_m
+    cn0_dbhz, sigma_m = jnp.asarray(satellites.cn0_dbhz), jnp.asarray(satellites.sigma_m)
     scalars = [
         jnp.arcsinh(satellites.residual_m / UNIT_M),
         jnp.where(cn0_dbhz > 0, (jnp.clip(cn0_dbhz, 10, 60) - 35) / 10, 0),

@@ -39,7 +39,8 @@ class Assessment(NamedTuple):
 
     Attributes:
         multipath: for each signal, `rows`, `rms_m`, `p95_m`, `cn0_dbhz`, and RMS below and above 30° of elevation.
-        judged_on: the signal that decides `degraded`: GPS L1 C/A, or else the first observable.
+        judged_on: the signal that decides `degraded`: the worse of GPS L1 C/A (or else the first observable) and
+            the second observable.
         sky: with orbits, each error's direction, its `excess` over what is usual at that elevation, and `fade_db`.
         troubles: the serious first, then by their width and ratio.
     """
@@ -72,14 +73,13 @@ def assess(name: str, errors: pd.DataFrame, samples: pd.DataFrame, model: AutoEn
         raise InputError(f"{name} has {len(samples)} samples, and a survey needs {FEWEST_ROWS}. Give a longer log.")
     rows = errors.reindex(columns=["satellite", "error_m", "cn0_dbhz", "elevation_deg", "azimuth_deg"])
     rows["signal"] = pd.Categorical(signal_names(errors))
-    multipath, first = _multipath(rows), samples.attrs["observables"][0]
+    multipath, (first, second) = _multipath(rows), samples.attrs["observables"]
     civil = multipath["rows"].get("G1C", 0) >= multipath["rows"][first] / 2
+    judged_on = multipath["rms_m"][["G1C" if civil else first, second]].idxmax()
     placed = rows[rows["elevation_deg"].ge(0) & rows["azimuth_deg"].notna()]
     sky = _sky(placed) if len(placed) else None
     troubles = [] if sky is None else _troubles(sky)
-    return Assessment(
-        name, errors, samples, model.novelty(samples), multipath, "G1C" if civil else first, sky, troubles
-    )
+    return Assessment(name, errors, samples, model.novelty(samples), multipath, judged_on, sky, troubles)
 
 
 def _multipath(rows: pd.DataFrame) -> pd.DataFrame:

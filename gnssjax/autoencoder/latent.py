@@ -17,7 +17,7 @@ _NEIGHBOURS, _MOST_ROWS = 25, 20_000
 
 
 def _known(*parts: Floats) -> np.ndarray:
-    known = ~np.isnan(np.column_stack(parts)).any(axis=1)
+    known = np.isfinite(np.column_stack(parts).sum(axis=1))
     if known.sum() < FEWEST_ROWS:
         raise InputError(f"Only {known.sum()} rows have every column needed. Give {FEWEST_ROWS} or more.")
     return known

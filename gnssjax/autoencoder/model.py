@@ -104,7 +104,7 @@ class AutoEncoder(Codec):
     recipe: Recipe = eqx.field(static=True)
     params: Any
     calibration: Calibration
-    reference: Floats
+    reference: np.ndarray
     stations: tuple[str, ...] = eqx.field(static=True)
     calibrated_on: str = eqx.field(static=True, default="arcs")
     observables: tuple[tuple[str, ...], ...] = eqx.field(static=True, default=())

@@ -85,10 +85,10 @@ def plot_latent(
     columns = [colour] if isinstance(colour, str) else list(colour or [""])
     figure, panels = _grid(len(columns) * len(named))
     for panel, (column, name) in zip(panels, [(c, n) for c in columns for n in named], strict=True):
-        panel.scatter(*behind.T, s=14, color="#d3d8de", linewidths=0)
+        panel.scatter(behind[:, 0], behind[:, 1], s=14, color="#d3d8de", linewidths=0)
         title = figures.literal(name)
         if not column:
-            panel.scatter(*latents[name].T, s=3, color=figures.BLUE, alpha=0.5, linewidths=0)
+            panel.scatter(latents[name][:, 0], latents[name][:, 1], s=3, color=figures.BLUE, alpha=0.5, linewidths=0)
         else:
             _colour(panel, latents[name], named[name], column, pd.concat(named.values()))
             title = ": ".join(filter(None, [title, _label(column)]))
@@ -101,7 +101,9 @@ def _colour(panel: Axes, latent: np.ndarray, table: pd.DataFrame, column: str, p
         names = pd.Index(pooled[column].dropna().astype(str).unique()).sort_values()
         codes, cmap = names.get_indexer(table[column].astype(str)), "tab10" if len(names) <= 10 else "turbo"
         top = 9.5 if len(names) <= 10 else len(names) - 0.5
-        points = panel.scatter(*latent.T, s=3, c=np.where(codes < 0, np.nan, codes), cmap=cmap, vmin=-0.5, vmax=top)
+        points = panel.scatter(
+            latent[:, 0], latent[:, 1], s=3, c=np.where(codes < 0, np.nan, codes), cmap=cmap, vmin=-0.5, vmax=top
+        )
         bar = panel.figure.colorbar(points, ax=panel, boundaries=np.arange(len(names) + 1) - 0.5)
         step = len(names) // 20 + 1
         bar.set_ticks(range(0, len(names), step), labels=list(map(figures.literal, names[::step])))
@@ -113,7 +115,7 @@ def _colour(panel: Axes, latent: np.ndarray, table: pd.DataFrame, column: str, p
     signed = low < 0 < high
     low, high = (-max(-low, high), max(-low, high)) if signed else (low, high)
     cmap = "Spectral_r" if signed else "viridis"
-    points = panel.scatter(*latent.T, s=4, c=values, cmap=cmap, vmin=low, vmax=high, linewidths=0)
+    points = panel.scatter(latent[:, 0], latent[:, 1], s=4, c=values, cmap=cmap, vmin=low, vmax=high, linewidths=0)
     panel.figure.colorbar(points, ax=panel)
 
 
@@ -121,7 +123,7 @@ def plot_decoder(model: AutoEncoder, table: pd.DataFrame | None = None) -> Figur
     """What each point of the latent plane stands for, in each feature's units. Dots are `table`, or training rows."""
     latent = _plane(model, _reference(model) if table is None else _thinned(table))
     limits = _limits(latent)
-    x, y = np.meshgrid(*(np.linspace(*each, _GRID) for each in limits))
+    x, y = np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in limits))
     decoded = model.decode(np.column_stack([x.ravel(), y.ravel()]))
     figure, panels = _grid(len(model.features))
     for panel, name in zip(panels, model.features, strict=True):
@@ -129,7 +131,7 @@ def plot_decoder(model: AutoEncoder, table: pd.DataFrame | None = None) -> Figur
         top = np.abs(values).max() if values.min() < 0 < values.max() else None
         scale = {"cmap": "RdBu_r", "vmin": -top, "vmax": top} if top else {"cmap": "viridis"}
         figure.colorbar(panel.contourf(x, y, values, 14, **scale), ax=panel)
-        panel.scatter(*latent.T, s=1.5, color=figures.INK, alpha=0.25, linewidths=0)
+        panel.scatter(latent[:, 0], latent[:, 1], s=1.5, color=figures.INK, alpha=0.25, linewidths=0)
         _frame(panel, limits, _label(name))
     return figure
 
@@ -145,7 +147,8 @@ def plot_generalisation(study: Generalisation) -> Figure:
     figure = figures.new_figure(2.0 + 0.12 * len(mae))
     panel = figure.subplots()
     mesh = panel.pcolormesh(mae.to_numpy(), cmap="viridis", norm=LogNorm())
-    panel.scatter(*(np.argwhere(trained.to_numpy())[:, ::-1].T + 0.5), s=9, color="white")
+    row, column = np.nonzero(trained.to_numpy())
+    panel.scatter(column + 0.5, row + 0.5, s=9, color="white")
     panel.set_xticks(np.arange(len(profiles)) + 0.5, list(map(figures.literal, profiles.index)))
     above = panel.secondary_xaxis("top")
     categories = errors.groupby("model")["category"].first()

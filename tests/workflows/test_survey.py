@@ -43,7 +43,7 @@ def test_an_open_site_has_no_trouble_and_the_multipath_that_was_put_in(tmp_path)
 
 def test_the_canopy_is_novel_and_degraded_and_open_sky_is_neither(data):
     assert not any("MOZA" in name for name in load_pretrained().stations)
-    hours = sorted((data / "stations/2025-01-01/MOZA").iterdir())[:4]
+    hours = sorted((data / "stations/2025-01-01/MOZA").iterdir())
     canopy, open_sky = survey_sites([*hours, *(data / "stations/2024-01-01").glob("TLSE*")])
     assert canopy.degraded and canopy.novelty.novel
     assert not open_sky.degraded and not open_sky.novelty.novel

@@ -47,6 +47,8 @@ def _from_index(path: Path, split: str | None) -> list[Recording]:
     index = read_table(path)
     if missing := [name for name in ("measurements", "truth") if name not in index]:
         raise InputError(f"{path}: has no column {' or '.join(missing)}. Its columns are {', '.join(index)}.")
+    if index.empty:
+        raise InputError(f"{path}: lists no recording. Add a row for each.")
     text = index.reindex(columns=["split", "name", "measurements", "orbits", "truth"]).map(_text)
     if split is not None or "split" in index:
         chosen = text["split"].str.casefold() == (split or "train").casefold()
@@ -54,8 +56,6 @@ def _from_index(path: Path, split: str | None) -> list[Recording]:
             present = ", ".join(sorted(set(text["split"]) - {""})) or "none"
             raise InputError(f"{path}: has no row of the split {split or 'train'!r}. Its splits are: {present}.")
         text = text[chosen]
-    if text.empty:
-        raise InputError(f"{path}: lists no recording. Add a row for each.")
     recordings = []
     for row in text.itertuples():
         name = row.name or row.measurements or f"row {row.Index + 1}"

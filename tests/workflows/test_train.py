@@ -26,6 +26,9 @@ def test_lists_an_index(tmp_path, separator, newline):
         list_recordings(index, "test")
     with pytest.raises(InputError, match="Train, test"):
         list_recordings(index, "other")
+    index.write_text(rows[0] + "\n")
+    with pytest.raises(InputError, match="lists no recording"):
+        list_recordings(index)
 
 
 def test_lists_a_gsdc_folder(tmp_path):

@@ -90,7 +90,7 @@ def speed():
     if peer_is_installed():
         show("Corrected ranges to a wls track", [against_gnss_lib_py(drive) for drive in urban])
     else:
-        print("Set GNSS_LIB_PY_PYTHON to a Python that has gnss_lib_py, to compare wls with it.")
+        print("Set GNSSJAX_PEER_PYTHON to a Python that has gnss_lib_py, to compare wls with it.")
 
 
 if __name__ == "__main__":

@@ -174,7 +174,9 @@ def main():
         (tried, import_s), peak = in_new_process(peer, name, model, prior, accuracy)
         show(f"{name}, 1,000,000 rows, peak {peak:.0f} MB", tried)
         seconds, bound = tried["seconds"].iloc[-1], "" if tried["good"].any() else "at least "
-        print(f"We are {bound}{seconds / warm_s:.1f} times faster warm, and {(seconds + import_s) / first_s:.1f} at first")
+        print(
+            f"We are {bound}{seconds / warm_s:.1f} times faster warm, and {(seconds + import_s) / first_s:.1f} at first"
+        )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 gnss_lib_py needs pandas 2 and gnssjax pandas 3, so it runs in an environment of its own:
 
-    python -m venv peer && peer/bin/pip install gnss-lib-py && export GNSS_LIB_PY_PYTHON=$PWD/peer/bin/python
+    python -m venv peer && peer/bin/pip install gnss-lib-py ngboost && export GNSSJAX_PEER_PYTHON=$PWD/peer/bin/python
 """
 
 import os
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-VARIABLE = "GNSS_LIB_PY_PYTHON"
+VARIABLE = "GNSSJAX_PEER_PYTHON"
 
 
 def peer_is_installed():

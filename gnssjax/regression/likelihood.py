@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from gnssjax.compiling import outer_jit
 from gnssjax.regression.families import Family
 from gnssjax.regression.lattice import Floats, Lattice, cubics, outer, sextics
 from gnssjax.regression.tiles import TILE_ROWS, Tiles
@@ -76,7 +77,7 @@ def _expected_information(family: Family, eta: Sequence[Array]) -> list[Array]:
     return [information[:, j, k] * narrower ** ((j == 0) + (k == 0)) for j, k in pairs(family)]
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(outer_jit, static_argnums=(0, 1))
 def _tile_sums(
     family: Family, lattice: Lattice, spread: Array, weights: Array, tiles: Tiles, observed: Array
 ) -> tuple[Array, Array, Array]:

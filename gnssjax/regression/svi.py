@@ -22,6 +22,7 @@ from numpyro.infer import ELBO, SVI, init_to_value
 from numpyro.infer.autoguide import AutoLowRankMultivariateNormal
 from numpyro.infer.util import log_density
 
+from gnssjax.compiling import outer_jit
 from gnssjax.exceptions import ConvergenceError
 from gnssjax.regression.families import Family
 from gnssjax.regression.hierarchy import sample_weights
@@ -109,7 +110,7 @@ class _PathELBO(ELBO):
         return guide.get_posterior(jax.lax.stop_gradient(param_map)).log_prob(white) - log_joint
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(outer_jit, static_argnums=(0, 1))
 def _run_round(
     family: Family, lattice: Lattice, frame: _Frame, params: dict[str, Any], batches: _Batch, seed: Array, rate: Array
 ) -> tuple[dict[str, Array], Array]:

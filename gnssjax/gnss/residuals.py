@@ -32,7 +32,7 @@ def errors_against_truth(measurements: pd.DataFrame, fixes: pd.DataFrame, truth:
     An arc here is a run of epochs in which the signal was tracked, with or without its carrier.
     """
     epoch = measurements["epoch"].to_numpy()
-    true_m = _true_positions(fixes, truth)
+    true_m = true_positions(fixes, truth)
     raw_m = measurements["corrected_range_m"].to_numpy() - length(measurements[POSITION].to_numpy() - true_m[epoch])
     signal, names = codes_of(measurements["signal"])
     kind = np.unique(letters(measurements["satellite"]), return_inverse=True)[1] * len(names) + signal
@@ -74,7 +74,7 @@ def remove_clocks(raw_m: Floats, sigma_m: Floats, epoch: Indices, kind: Indices)
     return error_m
 
 
-def _true_positions(fixes: pd.DataFrame, truth: pd.DataFrame) -> Floats:
+def true_positions(fixes: pd.DataFrame, truth: pd.DataFrame) -> Floats:
     """The true ECEF position at each fix; NaN outside the truth and across its gaps."""
     # Time tags are on the receiver's clock, which may be milliseconds out.
     time_s = (fixes["gps_time_s"] - fixes["clock_m"].ffill().fillna(0) / SPEED_OF_LIGHT_MPS).to_numpy()

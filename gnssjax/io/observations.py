@@ -79,7 +79,7 @@ def _join(tables: dict[PathLike, pd.DataFrame]) -> pd.DataFrame:
     spans = {path: (table["gps_time_s"].iloc[0], table["gps_time_s"].iloc[-1]) for path, table in tables.items()}
     paths = sorted(tables, key=lambda path: (spans[path][0], -len(tables[path]), str(path)))
     for name in ("marker", "receiver"):
-        named = {_identity(tables[path], name): path for path in paths if _identity(tables[path], name)}
+        named = {header_identity(tables[path], name): path for path in paths if header_identity(tables[path], name)}
         if len(named) > 1:
             first, second = (f"{path} ({tables[path].attrs[name]})" for path in list(named.values())[:2])
             raise InputError(f"{first} and {second} are from different receivers. {_APART}")
@@ -103,7 +103,7 @@ def _join(tables: dict[PathLike, pd.DataFrame]) -> pd.DataFrame:
     return count_left_out(joined, {"repeats of an earlier row": rows - len(joined)})
 
 
-def _identity(table: pd.DataFrame, name: str) -> str:
+def header_identity(table: pd.DataFrame, name: str) -> str:
     """A header's word for the receiver. Of a marker only the site counts: ESBC00DNK and esbc are one."""
     value = table.attrs.get(name, "").upper().replace("-UNKNOWN-", "").replace("UNKNOWN", "").strip()
     return value[:4] if name == "marker" and len(value) == 9 and value[4:6].isdigit() else value

@@ -13,7 +13,7 @@ from gnssjax.exceptions import InputError
 from gnssjax.gnss.time import seconds_to_datetime
 from gnssjax.io.detect import ORBIT_KINDS, as_paths, kind_of
 from gnssjax.io.files import PathLike
-from gnssjax.io.observations import _identity, read_observations
+from gnssjax.io.observations import header_identity, read_observations
 from gnssjax.workflows.errors import error_table
 
 _LONGEST_NAME = 30
@@ -61,9 +61,9 @@ def _by_receiver(logs: Sequence[PathLike]) -> list[tuple[str, list[PathLike]]]:
     groups: dict[tuple[str, ...], list[PathLike]] = {}
     for path in logs:
         table = read_observations(path)
-        marker = _identity(table, "marker")
+        marker = header_identity(table, "marker")
         folder = "" if marker else str(Path(path).resolve().parent)
-        groups.setdefault((marker, _identity(table, "receiver"), folder), []).append(path)
+        groups.setdefault((marker, header_identity(table, "receiver"), folder), []).append(path)
     named = [(_shortened(marker) or _shared_name(own), own) for (marker, *_), own in sorted(groups.items())]
     return sorted(named, key=lambda each: each[0])
 

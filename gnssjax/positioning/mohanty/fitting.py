@@ -14,7 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
-from gnssjax.gnss.residuals import _true_positions
+from gnssjax.gnss.residuals import true_positions
 from gnssjax.positioning.epochs import local_axes
 from gnssjax.positioning.mohanty.features import pad_epochs
 from gnssjax.positioning.mohanty.model import NetworkModel, prepare
@@ -39,7 +39,7 @@ def make_examples(
     architecture: Architecture, measurements: pd.DataFrame, fixes: pd.DataFrame, truth: pd.DataFrame
 ) -> list[Example]:
     """A recording as training data. For `gin` there are two: about the tuned filter, and about its smoother."""
-    true_m, examples = _true_positions(fixes, truth), []
+    true_m, examples = true_positions(fixes, truth), []
     for forward_only in (True, False) if architecture.name == "gin" else (True,):
         inputs, start_m = prepare(architecture, measurements, fixes, forward_only=forward_only)
         target_m = np.einsum("nij,nj->ni", local_axes(start_m), true_m - start_m)

@@ -13,7 +13,7 @@ from bench.autoencoder import station_samples
 from bench.common import in_new_process, show, timed
 from gnssjax import autoencoder
 from gnssjax.autoencoder.contexts import draw_equally, generator
-from gnssjax.autoencoder.fitting import prepare, squared_error
+from gnssjax.autoencoder.fitting import prepare, reconstruction_loss
 from gnssjax.autoencoder.network import network_of
 from gnssjax.training import train
 
@@ -95,7 +95,7 @@ def run_paper(table, steps, batch):
     recipe, ends = replace(PAPER, batch=batch), []
     network = network_of(recipe, len(autoencoder.FEATURES))
     train(
-        squared_error(network),
+        reconstruction_loss(network, recipe.knee),
         recipe.optimiser(),
         network.initial_params(generator(0)),
         arrays(table)[0],

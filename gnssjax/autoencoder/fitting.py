@@ -110,11 +110,12 @@ def pca_of(parts: Sequence[Floats], features: tuple[str, ...], normalisation: No
     return PCA(features, normalisation, np.linalg.eigh(covariance).eigenvectors.T[::-1][:components], centre)
 
 
-def squared_error(network: Network) -> Loss:
+def reconstruction_loss(network: Network, knee: float | None) -> Loss:
     """The training loss, for `gnssjax.training.train`."""
 
     def loss(params: Any, mutable: None, batch: Array, keys: PRNGKeyArray, axis_name: str | None) -> tuple[Array, None]:
-        return jnp.mean((jnp.asarray(network.apply({"params": params}, batch)) - batch) ** 2), mutable
+        squares = (jnp.asarray(network.apply({"params": params}, batch)) - batch) ** 2
+        return jnp.mean(squares if knee is None else jnp.sqrt(squares + knee**2) - knee), mutable
 
     return loss
 
@@ -136,7 +137,7 @@ def fit_many(
     data = np.stack([normalisation.apply(draw_equally(each, recipe.samples, rng)).astype("f4") for each in parts])
     starts = [network.initial_params(rng) for _ in training_sets]
     trained = train(
-        squared_error(network),
+        reconstruction_loss(network, recipe.knee),
         recipe.optimiser(),
         jax.tree.map(lambda *each: np.stack(each), *starts) if many else starts[0],
         data if many else data[0],
@@ -152,9 +153,10 @@ def fit_many(
     models = []
     for number, names in enumerate(training_sets):
         params = jax.tree.map(lambda x, n=number: x[n], trained.params) if many else trained.params
-        reference = draw_equally(parts[number], _REFERENCE_ROWS, rng).astype(np.float32)
         blank = calibration_of(np.zeros(1), np.zeros(0))
-        model = AutoEncoder(features, normalisation, recipe, params, blank, reference, tuple(names))
+        model = AutoEncoder(features, normalisation, recipe, params, blank, np.zeros(0), tuple(names))
+        rows = normalisation.apply(draw_equally(parts[number], _REFERENCE_ROWS, rng))
+        model = replace(model, reference=np.asarray(model.to_latent(rows)))
         models.append(_calibrated_on_arcs(model, [contexts[name] for name in names], rng))
     return models
 

@@ -95,7 +95,7 @@ class AutoEncoder(Codec):
 
     Attributes:
         calibration: errors of left-out arcs, or of left-out stations after `calibrate`.
-        reference: training rows in their own units, drawn equally from the stations, to plot others against.
+        reference: latent points of some training rows, to plot others against. The rows themselves are not kept.
         stations: the names of the stations that it was trained on.
         calibrated_on: "arcs" or "stations".
         observables: the pairs of signals that it was trained on, where known.

@@ -21,24 +21,26 @@ class Recipe:
         samples: the size of the training set, which is drawn equally from the stations.
         weight_decay: added to the gradient, as PyTorch's Adam does.
         annealed: warm up, decay by a cosine and clip the gradient. Otherwise the rate is constant.
+        knee: residuals over this many standard deviations cost linearly (pseudo-Huber). None is the squared error.
     """
 
-    width: int = 32
+    width: int = 48
     depth: int = 4
     latent: int = 2
     samples: int = 2**18
     steps: int = 6000
     batch: int = 256
-    learning_rate: float = 1e-2
+    learning_rate: float = 4e-3
     weight_decay: float = 0.0
     annealed: bool = True
+    knee: float | None = 1.0
 
     def __post_init__(self) -> None:
         for name in ("width", "depth", "latent", "samples", "steps", "batch"):
             if not isinstance(value := getattr(self, name), int) or value < 1:
                 raise InputError(f"A recipe's {name} must be a whole number of 1 or more, not {value!r}.")
-        if not (self.learning_rate > 0 and self.weight_decay >= 0):
-            raise InputError("A recipe needs a positive learning rate, and a weight decay of 0 or more.")
+        if not (self.learning_rate > 0 and self.weight_decay >= 0 and (self.knee is None or self.knee > 0)):
+            raise InputError("A recipe needs a positive learning rate and knee, and a weight decay of 0 or more.")
 
     def optimiser(self) -> optax.GradientTransformation:
         decay = [optax.add_decayed_weights(self.weight_decay)] if self.weight_decay else []
@@ -51,7 +53,9 @@ class Recipe:
 RECIPES = {
     "default": Recipe(),
     # 100 epochs of 2 million samples. The paper gives no batch size.
-    "paper": Recipe(256, 5, 2, 2_000_000, 200_000, 1000, learning_rate=1e-4, weight_decay=1e-3, annealed=False),
+    "paper": Recipe(
+        256, 5, 2, 2_000_000, 200_000, 1000, learning_rate=1e-4, weight_decay=1e-3, annealed=False, knee=None
+    ),
 }
 
 

@@ -34,17 +34,14 @@ def _thinned(table: pd.DataFrame) -> pd.DataFrame:
     return table.sample(min(len(table), _MOST_POINTS), random_state=0).reset_index(drop=True)
 
 
-def _plane(model: Codec, table: pd.DataFrame, alignment: Alignment | None = None) -> np.ndarray:
-    latent = model.encode(table)
+def _plane(model: Codec, table: pd.DataFrame | np.ndarray, alignment: Alignment | None = None) -> np.ndarray:
+    """A table's latent points, or an array that holds such points already."""
+    latent = model.encode(table) if isinstance(table, pd.DataFrame) else pd.DataFrame(table)
     if latent.shape[1] != 2:
         raise InputError(f"The model has {latent.shape[1]} latent coordinates. Only two can be drawn.")
     if latent.isna().all(axis=None):
         raise InputError(f"No row has all of {', '.join(model.features)}. Give a table with some that do.")
     return (latent if alignment is None else alignment.apply(latent)).to_numpy()
-
-
-def _reference(model: AutoEncoder) -> pd.DataFrame:
-    return pd.DataFrame(model.reference, columns=list(model.features))
 
 
 def _limits(latent: np.ndarray) -> np.ndarray:
@@ -80,7 +77,7 @@ def plot_latent(
     named = {"": tables} if isinstance(tables, pd.DataFrame) else tables
     named = {name: _thinned(table) for name, table in named.items()}
     latents = {name: _plane(model, table, alignment) for name, table in named.items()}
-    behind = _plane(model, _reference(model), alignment) if isinstance(model, AutoEncoder) else np.empty((0, 2))
+    behind = _plane(model, model.reference, alignment) if isinstance(model, AutoEncoder) else np.empty((0, 2))
     limits = _limits(np.vstack([behind, *latents.values()]))
     columns = [colour] if isinstance(colour, str) else list(colour or [""])
     figure, panels = _grid(len(columns) * len(named))
@@ -121,7 +118,7 @@ def _colour(panel: Axes, latent: np.ndarray, table: pd.DataFrame, column: str, p
 
 def plot_decoder(model: AutoEncoder, table: pd.DataFrame | None = None) -> Figure:
     """What each point of the latent plane stands for, in each feature's units. Dots are `table`, or training rows."""
-    latent = _plane(model, _reference(model) if table is None else _thinned(table))
+    latent = _plane(model, model.reference if table is None else _thinned(table))
     limits = _limits(latent)
     x, y = np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in limits))
     decoded = model.decode(np.column_stack([x.ravel(), y.ravel()]))

@@ -9,7 +9,7 @@ from scipy import stats
 import gnssjax
 from gnssjax import InputError, autoencoder
 from gnssjax.autoencoder import FEATURES, RECIPES, Recipe, join_stations
-from gnssjax.autoencoder.fitting import squared_error
+from gnssjax.autoencoder.fitting import reconstruction_loss
 from gnssjax.autoencoder.generalisation import CATEGORIES, training_sets
 from gnssjax.autoencoder.network import network_of
 from gnssjax.autoencoder.novelty import calibration_of
@@ -105,7 +105,9 @@ def test_the_papers_recipe_takes_the_same_steps_as_pytorch():
             layer.weight.data, layer.bias.data = torch.tensor(own[name]["kernel"].T), torch.tensor(own[name]["bias"])
     adam, rows = torch.optim.Adam(peer.parameters(), 1e-4, weight_decay=1e-3), torch.tensor(batch)
     step = jax.jit(
-        lambda s: train_step(s, batch, jax.random.key(0), loss=squared_error(network), optimizer=recipe.optimiser())
+        lambda s: train_step(
+            s, batch, jax.random.key(0), loss=reconstruction_loss(network, recipe.knee), optimizer=recipe.optimiser()
+        )
     )
     state = init_state(params, recipe.optimiser())
     for _ in range(4):

@@ -127,7 +127,8 @@ def read_raw(content: bytes, path: PathLike, extra: Sequence[str] = ()) -> pd.Da
 
 
 def _flags(column: pd.Series) -> NDArray[np.int64]:
-    return column.fillna(0).to_numpy(np.int64)
+    """Whole numbers, 0 where blank or beyond Android's 32 bits."""
+    return column.where(column.abs() < 2**32, 0).to_numpy(np.int64)
 
 
 def _clock_runs(raw: pd.DataFrame) -> NDArray[np.intp]:

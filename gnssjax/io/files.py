@@ -4,17 +4,18 @@ import bz2
 import codecs
 import gzip
 import io
+import logging
 import os
 import secrets
-import warnings
+import subprocess
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import resources
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import hatanaka
 import ncompress
 
 from gnssjax.exceptions import InputError
@@ -25,7 +26,9 @@ MAX_BYTES = 2 * 2**30
 """The largest file that is read, once decompressed. A day of every signal at 1 Hz is about half of it."""
 
 # zipfile raises RuntimeError for a password or an unknown method.
-_DAMAGE = (UserWarning, RuntimeError, ValueError, OSError, EOFError, zlib.error, zipfile.BadZipFile)
+_DAMAGE = (RuntimeError, ValueError, OSError, EOFError, zlib.error, zipfile.BadZipFile)
+_PIECE_BYTES = 2**18
+_ENDS_EARLY = "its compressed data end early"
 
 
 class _BoundedSink(io.BytesIO):
@@ -41,16 +44,21 @@ class _BoundedSink(io.BytesIO):
         return super().write(data)
 
 
-def _take(stream: IO[bytes] | io.BufferedIOBase, limit: int) -> bytes:
-    pieces = []
-    while limit > 0 and (piece := stream.read(min(limit, 2**26))):
-        pieces.append(piece)
-        limit -= len(piece)
-    return b"".join(pieces)
+def _take(stream: Any, limit: int) -> tuple[bytes, bool]:
+    """At most `limit` bytes of a stream, and whether it is cut off."""
+    taken = io.BytesIO()  # grows in place, and gives up its bytes without a copy
+    try:
+        while (room := limit - taken.tell()) and (piece := stream.read1(min(room, _PIECE_BYTES))):
+            taken.write(piece)
+    except EOFError:
+        if not taken.tell():
+            raise
+        return taken.getvalue(), True
+    return taken.getvalue(), False
 
 
-def _unpack(file: io.BufferedReader, limit: int) -> bytes:
-    """At most `limit` bytes from inside the file's container, if it has one."""
+def _unpack(file: io.BufferedReader, limit: int) -> tuple[bytes, bool]:
+    """As `_take`, from inside the file's container if it has one."""
     magic = file.peek(4)
     if magic.startswith(b"\x1f\x8b"):
         return _take(gzip.GzipFile(fileobj=file), limit)
@@ -60,7 +68,7 @@ def _unpack(file: io.BufferedReader, limit: int) -> bytes:
         sink = _BoundedSink(limit)
         with suppress(BufferError):
             ncompress.decompress(file, sink)
-        return sink.getvalue()[:limit]
+        return sink.getvalue()[:limit], False
     if magic.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(file) as archive:
             names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
@@ -68,48 +76,93 @@ def _unpack(file: io.BufferedReader, limit: int) -> bytes:
                 raise InputError(f"{file.name}: is an archive of {len(names)} files. Unpack it and name the files.")
             with archive.open(names[0]) as member:
                 return _take(member, limit)
+    if size := os.fstat(file.fileno()).st_size:  # a pipe has none
+        return file.read(min(size, limit)), False
     return _take(file, limit)
 
 
-@contextmanager
-def _blamed_on(path: PathLike) -> Iterator[None]:
+def _damaged(path: PathLike, reason: object) -> InputError:
+    return InputError(f"{path}: is damaged ({' '.join(str(reason).split())}). Download or export it again.")
+
+
+def _read(path: PathLike, limit: int) -> tuple[bytes, bool]:
     try:
-        yield
+        file = Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+    try:
+        with file:
+            content, cut = _unpack(file, limit)
     except InputError:
         raise
-    except (hatanaka.HatanakaException, *_DAMAGE) as error:
-        reason = " ".join(str(error).split())
-        raise InputError(f"{path}: is damaged ({reason}). Download or export it again.") from error
+    except _DAMAGE as error:
+        raise _damaged(path, error) from error
+    return content.removeprefix(codecs.BOM_UTF8), cut
+
+
+def _undo_hatanaka(compact: bytes, path: PathLike) -> tuple[bytes, bool]:
+    """The whole epochs of a Compact RINEX file, and whether it is cut off."""
+    # The decoder is run directly, since `hatanaka.crx2rnx` throws its output away when a file ends early.
+    command = [str(resources.files("hatanaka.bin") / "crx2rnx"), "-"]
+    tidy = compact.rstrip(b" \t\r\n\x1a\0")
+    # Blank last lines are usually strays, but they are also how satellites with no values are written.
+    for attempt in (tidy + b"\n", compact) if b"\n" in compact[len(tidy) :] else (tidy,):
+        done = subprocess.run(command, input=attempt, capture_output=True, check=False)
+        if not done.returncode and not done.stderr:
+            return done.stdout, False
+        if b"truncated" not in done.stderr or b"END OF HEADER" not in done.stdout:
+            raise _damaged(path, ascii(done.stderr.decode("latin-1").partition("\n")[0].split(":", 1)[-1])[1:-1])
+    return done.stdout, True
 
 
 def read_head(path: PathLike, size: int = 2**14) -> bytes:
     """The first `size` bytes of a file, with .gz, .Z, .bz2 and .zip undone, less any UTF-8 byte-order mark."""
-    try:
-        with Path(path).open("rb") as file, _blamed_on(path):
-            return _unpack(file, size).removeprefix(codecs.BOM_UTF8)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+    return _read(path, size)[0]
 
 
-def read_bytes(path: PathLike) -> bytes:
-    """The content of a file, as `read_head` gives it and with Hatanaka compression undone too."""
-    content = read_head(path, MAX_BYTES + len(codecs.BOM_UTF8) + 1)
+def read_bytes(path: PathLike, *, may_be_cut: bool = False) -> bytes:
+    """The content of a file, as `read_head` gives it and with Hatanaka compression undone too.
+
+    Compressed data that end early are refused. With `may_be_cut`, for a reader that finds the last whole record
+    itself, they are returned with a warning.
+    """
+    content, cut = _read(path, MAX_BYTES + len(codecs.BOM_UTF8) + 1)
     if len(content) <= MAX_BYTES and b"COMPACT RINEX" in content[:80]:
-        with _blamed_on(path), warnings.catch_warnings():
-            warnings.simplefilter("error", UserWarning)  # the decoder only warns of the epochs that it drops
-            content = hatanaka.crx2rnx(content)
+        content, cut_inside = _undo_hatanaka(content, path)
+        cut |= cut_inside
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: is over {MAX_BYTES / 2**30:g} GiB once decompressed. Split it into shorter files.")
     if not content:
         raise InputError(f"{path}: is empty. Download or export it again.")
+    if cut and not may_be_cut:
+        raise _damaged(path, _ENDS_EARLY)
+    if cut:
+        logging.getLogger(__name__).warning("%s: is cut off: %s. What is whole is kept.", path, _ENDS_EARLY)
     return content
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse a name that has no folder, or that is a folder, a pipe or a device, which a rename would destroy."""
+    target = Path(path)
+    if (target.exists() and not target.is_file()) or not target.parent.is_dir():
+        raise InputError(f"{path}: cannot be written. Name a file in a folder that exists.")
+
+
+def make_folder(path: PathLike) -> Path:
+    """The folder, made with its parents if it is missing."""
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be made ({error.strerror}). Choose another folder.") from error
+    return Path(path)
 
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """A scratch path, with the same suffixes, that replaces `path` if the block ends without an error."""
-    target = Path(path)
-    scratch = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    check_writable(path)
+    target = Path(path).resolve()  # a link stays a link
+    scratch = target.with_name(f".{secrets.token_hex(4)}.{Path(path).name[-50:]}")
     try:
         yield scratch
         scratch.replace(target)
@@ -117,4 +170,5 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         reason = error.strerror or error
         raise InputError(f"{path}: cannot be written ({reason}). Check the folder and the free space.") from error
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()

@@ -92,7 +92,7 @@ def _join(table: pd.DataFrame, log_path: Path) -> pd.DataFrame:
         return rows.assign(track=rows["satellite"].astype(str) + rows["signal"].astype(str).str[0])
 
     try:
-        log = keyed(android.read_android(read_bytes(log_path), log_path))
+        log = keyed(android.read_android(read_bytes(log_path, may_be_cut=True), log_path))
     except InputError as error:
         logging.getLogger(__name__).warning("Going on without C/N0, Doppler and carrier. %s", error)
         return table

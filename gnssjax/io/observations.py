@@ -49,7 +49,7 @@ def _read_each(kinds: dict[PathLike, Kind]) -> dict[PathLike, pd.DataFrame]:
     beside = [log_beside(Path(path)) for path, kind in kinds.items() if kind == "gsdc_derived"]
     taken = {path.resolve() for path in beside if path}
     tables = {
-        path: readers[kind](read_bytes(path), path) if kind in readers else _with_rinex_signs(path)
+        path: readers[kind](read_bytes(path, may_be_cut=True), path) if kind in readers else _with_rinex_signs(path)
         for path, kind in kinds.items()
         if Path(path).resolve() not in taken
     }

@@ -76,7 +76,7 @@ class Lines(NamedTuple):
 
 def read_lines(path: PathLike) -> Lines:
     """The lines of a file, compressed or not."""
-    content = read_bytes(path)
+    content = read_bytes(path, may_be_cut=True)
     grid = np.array(content.splitlines(), f"S{_WIDTH}").view(np.uint8).reshape(-1, _WIDTH)
     grid = np.maximum(grid, BLANK)
     used = np.flatnonzero(grid.max(axis=1) > BLANK)

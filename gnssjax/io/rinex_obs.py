@@ -26,7 +26,7 @@ _STRONGEST_STATION_DBHZ = 35  # Trimble's old amplitude units stay below this
 
 def read_rinex_observations(path: PathLike) -> pd.DataFrame:
     """The observations in one RINEX file, a row per epoch, satellite and signal."""
-    text = Text(path, read_bytes(path))
+    text = Text(path, read_bytes(path, may_be_cut=True))
     header, body = read_header(text)
     stretches = find_records(text, header, body)
     signals = sorted({s for current, _ in stretches for system in SYSTEMS for s in _fields(current, system)})

@@ -88,7 +88,7 @@ def _spread(counts: Indices) -> tuple[Indices, Indices]:
 
 def _records(text: Text, header: Header, starts: Indices, ends: Indices, power_failed: NDArray[np.bool_]) -> Records:
     old = header.version < 3
-    count = text.numbers(starts, 29 if old else 32, 3, "the number of satellites").astype(np.intp).clip(0)
+    count = text.numbers(starts, 29 if old else 32, 3, "the number of satellites").clip(0, 999).astype(np.intp)
     if old:
         lines_each = -(-len(header.types["G"]) // OLD_FIELDS_A_LINE)
         epoch, line, name_line, name_column, cut = _old_layout(text, starts, ends, count, lines_each)
@@ -162,7 +162,8 @@ def _times(text: Text, lines: Indices, header: Header) -> NDArray[np.float64]:
     second = text.numbers(lines, shift + 15, 11, "the second")
     valid = (year >= 1980) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1)
     valid &= (hour >= 0) & (hour <= 24) & (minute >= 0) & (minute <= 60) & (second >= 0) & (second < 61)
-    valid &= calendar_to_seconds(year, month, day) < calendar_to_seconds(year, month + 1, 1)
+    if valid.all():
+        valid = calendar_to_seconds(year, month, day) < calendar_to_seconds(year, month + 1, 1)
     if not valid.all():
         text.refuse(lines[np.argmin(valid)], "the epoch's date or time does not exist")
     time_s = calendar_to_seconds(year, month, day, hour, minute, second)

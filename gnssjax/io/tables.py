@@ -63,7 +63,9 @@ def parse_table(
             present = stored.schema_arrow.names
             fields = _choose(present, path, columns, named)
             cells = stored.read([present[field] for field in fields]).columns
-        except (pa.ArrowException, OSError) as error:
+            for column in cells:
+                column.validate(full=True)  # text that is not UTF-8 would fail only when it is used
+        except (pa.ArrowException, OSError, UnicodeError) as error:
             raise InputError(f"{path}: is a damaged Parquet file ({error}). Export it again.") from error
     else:
         content = delimited.as_utf8(content, path)
@@ -100,6 +102,7 @@ def parse_table(
             column = pc.if_else(pc.equal(column, ""), None, column)
             column = column if name in (*_LABELS, *text) else _numbers_if_all(column, marks)
         converted[name] = _labels(column, path, name) if name in _LABELS else column
+    del content  # so that the text is not held beside both copies of its numbers
     table = pa.table(converted)
     if layout and all(column.null_count for column in table.columns):
         table = _without_blank_rows(table)

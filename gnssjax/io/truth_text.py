@@ -40,12 +40,12 @@ def _numbers(text: str, path: PathLike, count: int, skip_lines: int = 0) -> NDAr
 
 
 def _floats(cells: pd.DataFrame) -> pd.DataFrame:
-    """NaN for a cell that is no number."""
+    """NaN for a cell that is no number, or is too large for any time or position."""
     numbers = {
         name: to_numbers(pa.array(column.astype("str")))[0].to_numpy(zero_copy_only=False)
         for name, column in cells.items()
     }
-    return pd.DataFrame(numbers, cells.index)
+    return pd.DataFrame(numbers, cells.index).where(lambda values: values.abs() < 1e15)
 
 
 def _lines_before(text: str, start: str) -> int:

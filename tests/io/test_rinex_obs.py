@@ -257,7 +257,7 @@ def test_unusable_files(tmp_path, read):
     }.items():
         with pytest.raises(InputError, match=message):
             kind_of(path)
-    damaged = gzip.compress(log().encode())[:-20]
+    damaged = gzip.compress(log().encode())[:-8] + bytes(8)
     for content, message in {
         b"": "empty",
         damaged: "damaged",

@@ -24,10 +24,10 @@ for command in (
     predict.export,
     position.position,
     train.train,
+    survey.survey,
+    survey.train_survey,
 ):
     app.command()(command)
-app.command()(survey.survey)
-app.command()(survey.train_survey)
 
 
 def main() -> None:
@@ -37,3 +37,5 @@ def main() -> None:
         app()
     except (InputError, ConvergenceError) as error:
         sys.exit(f"gnssjax: {error}")
+    except MemoryError:
+        sys.exit("gnssjax: ran out of memory. Give shorter files, or fewer at a time.")

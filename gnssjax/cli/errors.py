@@ -5,18 +5,14 @@ from typing import Annotated
 
 import typer
 
-from gnssjax.cli.common import check_outputs, print_left_out, working_on
+from gnssjax.cli.common import ErrorsTruth, Signals, check_outputs, print_left_out, split_commas, working_on
 
 
 def errors(
     files: Annotated[list[Path], typer.Argument(help="One receiver's logs and any orbit files, in any order.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The table to write: .csv, .csv.gz or .parquet.")],
-    truth: Annotated[
-        Path | None, typer.Option(help="The true track. Without it, errors are dual-frequency code minus carrier.")
-    ] = None,
-    signal: Annotated[
-        list[str] | None, typer.Option(help="Keep only this signal (G1C), band (5) or constellation (E). Repeatable.")
-    ] = None,
+    truth: ErrorsTruth = None,
+    signal: Signals = None,
     min_elevation: Annotated[
         float | None, typer.Option(min=0, max=90, help="Keep only satellites this many degrees high. Needs orbits.")
     ] = None,
@@ -39,7 +35,7 @@ def errors(
         table = error_table(
             files,
             truth,
-            signals=[name for names in signal or () for name in names.split(",")],
+            signals=split_commas(signal),
             min_elevation_deg=min_elevation,
             min_arc_s=MIN_ARC_S if min_arc is None else min_arc,
             smooth=smooth,

@@ -5,16 +5,22 @@ from typing import Annotated
 
 import typer
 
-from gnssjax.cli.common import check_outputs, keep_compilations, print_left_out, working_on
+from gnssjax.cli.common import (
+    ErrorsTruth,
+    Signals,
+    check_outputs,
+    keep_compilations,
+    print_left_out,
+    split_commas,
+    working_on,
+)
 from gnssjax.exceptions import InputError
 
 
 def fit(
     files: Annotated[list[Path], typer.Argument(help="One receiver's logs and any orbit files, or tables of errors.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
-    truth: Annotated[
-        Path | None, typer.Option(help="The true track. Without it, errors are dual-frequency code minus carrier.")
-    ] = None,
+    truth: ErrorsTruth = None,
     response: Annotated[str, typer.Option(help="The column to model.")] = "error_m",
     covariate: Annotated[
         list[str] | None,
@@ -24,9 +30,7 @@ def fit(
     ] = None,
     family: Annotated[str, typer.Option(help="student_t, normal, skew_t or wrapped_t.")] = "student_t",
     period: Annotated[float | None, typer.Option(help="Of wrapped_t, in the response's units (default 1).")] = None,
-    signal: Annotated[
-        list[str] | None, typer.Option(help="Fit only this signal (G1C), band (5) or constellation (E). Repeatable.")
-    ] = None,
+    signal: Signals = None,
     knots: Annotated[int, typer.Option(help="B-splines on each covariate.")] = 13,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     report: Annotated[Path | None, typer.Option(help="Also write the diagnostics to this HTML page.")] = None,
@@ -44,8 +48,7 @@ def fit(
             raise InputError("--period belongs to --family wrapped_t.")
         chosen = regression.WrappedT(period)
     with working_on("Reading") as say:
-        signals = [name for names in signal or () for name in names.split(",")]
-        table = training_table(files, truth, columns=[response, *(covariate or ())], signals=signals)
+        table = training_table(files, truth, columns=[response, *(covariate or ())], signals=split_commas(signal))
         model = regression.fit(
             table, response, covariate, chosen, key=seed, knots=knots, progress=lambda name: say(f"Fitting {name}")
         )

@@ -14,6 +14,7 @@ MIN_ARC_EPOCHS = 20
 MIN_ARC_S = 300.0
 _SHARED_FRACTION = 0.7  # the median of six independent errors has under half their spread
 _LEAST_SHARING = 6
+_STEP_M, _STEP_SPREADS, _STEP_EPOCHS = 1.0, 8.0, 10
 
 
 def code_minus_carrier(
@@ -33,6 +34,7 @@ def code_minus_carrier(
     step_m = own_m + 2 * (own_m - at(steps.carrier_m, partner)) / ((frequency / at(frequency, partner)) ** 2 - 1)
     step_m += steps.clock_m
     step_m[(steps.previous < 0) | (np.abs(steps.code_m - step_m) > CODE_JUMP_M)] = np.nan
+    step_m[_lasting_steps(steps.code_m - step_m, steps.previous)] = np.nan
     arc = number_runs(np.where(np.isnan(step_m), -1, steps.previous))
 
     tracked = observations["carrier_cycles"].notna().to_numpy() & np.isfinite(frequency)
@@ -50,6 +52,25 @@ def code_minus_carrier(
     raw_m = np.where(keep, code_m - accumulate(step_m, arc), np.nan)
     error_m = _less_shared_drift(_centred(raw_m, arc), arc, steps.previous, steps.epoch)
     return leave_out(observations.assign(arc=renumber(arc, keep), error_m=error_m), reasons)
+
+
+def _lasting_steps(change_m: Floats, previous: Indices) -> Indices:
+    """Rows where the error leaps from one steady level to another, as when both carriers slip by the same length."""
+    linked = np.flatnonzero(np.isfinite(change_m))
+    following = np.full(len(previous), -1)
+    following[previous[linked]] = linked
+    rows = np.flatnonzero(np.abs(change_m) > _STEP_M)
+    levels_m = []
+    for neighbour, sign in ((previous, -1), (following, 1)):
+        row, level_m = rows, [np.zeros(len(rows))]
+        for _ in range(_STEP_EPOCHS - 1):
+            row = np.where(row < 0, -1, neighbour[row])
+            level_m.append(level_m[-1] + sign * at(change_m, row))
+        levels_m.append(np.array(level_m))
+    before_m, after_m = levels_m[0], levels_m[1] + change_m[rows]
+    spread_m = np.sqrt((before_m.var(axis=0) + after_m.var(axis=0)) / 2)
+    size_m = np.minimum(np.abs(change_m[rows]), np.abs(after_m.mean(axis=0) - before_m.mean(axis=0)))
+    return rows[size_m > np.maximum(_STEP_SPREADS * spread_m, _STEP_M)]
 
 
 def _centred(values: Floats, arc: Indices) -> Floats:

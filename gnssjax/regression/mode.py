@@ -46,18 +46,20 @@ class Mode(NamedTuple):
     cholesky: Floats  # lower, of the posterior precision
     step: Floats  # from the expansion's weights to the mode
     freedom: Floats  # each spline's effective degrees of freedom
+    leverage: Floats  # the location's, knot by knot
 
 
 def _white(problem: Problem, weights: Floats) -> Floats:
     return (gmrf_operator(problem.lattice) @ (weights - prior_means(problem.family)[:, None]).T).T
 
 
-def _gain(problem: Problem, here: Expansion, there: Expansion, tau_squared: Floats) -> float:
+def _gain(problem: Problem, mode: Mode, here: Expansion, there: Expansion) -> float:
     """The rise in log posterior. The location's part, which weighs less, comes from the trapezoid rule."""
     (location, rest), size = problem.row_weights, problem.lattice.size
     from_location = (here.gradient + there.gradient)[:size] @ (there.weights - here.weights)[0] / 2
     rougher = np.sum(_white(problem, there.weights) ** 2 - _white(problem, here.weights) ** 2, axis=1)
-    return rest * (there.value - here.value) - (rest - location) * from_location - tau_squared @ rougher / 2
+    likelier = rest * (there.value - here.value) - (rest - location) * from_location
+    return likelier + mode.leverage @ (there.weights - here.weights)[1] - mode.tau_squared @ rougher / 2
 
 
 def _newton(problem: Problem, expansion: Expansion, tau_squared: Floats) -> tuple[Mode, float]:
@@ -72,6 +74,12 @@ def _newton(problem: Problem, expansion: Expansion, tau_squared: Floats) -> tupl
     cholesky = scipy.linalg.cholesky(precision.T, lower=True, overwrite_a=True, check_finite=False)
     pull = tau_squared[:, None] * (operator @ _white(problem, expansion.weights).T).T
     gradient -= pull.ravel()
+
+    # Where rows are few, the joint mode runs the location through them and takes the scale to zero. Integrating the
+    # location out, as REML does, pushes the log scale back up by the location's leverage.
+    inverse = scipy.linalg.cho_solve((cholesky[:size, :size], True), unit.toarray(), check_finite=False)
+    leverage = np.clip(1 - tau_squared[0] * np.diag(inverse), 0, 1)
+    gradient[size : 2 * size] += leverage
     step = scipy.linalg.cho_solve((cholesky, True), gradient, check_finite=False)
 
     # The degrees of freedom are size - tr(QΣ): exact on a small lattice, by Hutchinson's fixed probes on a large one.
@@ -79,7 +87,7 @@ def _newton(problem: Problem, expansion: Expansion, tau_squared: Floats) -> tupl
     probes = scipy.linalg.block_diag(*[operator @ (np.eye(size) if size <= _PROBES else signs)] * count)
     solved = scipy.linalg.solve_triangular(cholesky, probes, lower=True, check_finite=False)
     freedom = np.maximum(size - tau_squared * np.sum(solved**2, axis=0).reshape(count, -1).sum(axis=1), 0.5)
-    return Mode(expansion, tau_squared, cholesky, step.reshape(count, size), freedom), gradient @ step
+    return Mode(expansion, tau_squared, cholesky, step.reshape(count, size), freedom, leverage), gradient @ step
 
 
 def find_mode(problem: Problem, weights: Floats, tau_squared: Floats, *, rough: bool = False) -> Mode:
@@ -112,7 +120,7 @@ def find_mode(problem: Problem, weights: Floats, tau_squared: Floats, *, rough: 
 
         for _ in range(12):
             there = look(here.weights + length * mode.step, observed)
-            if _gain(problem, here, there, tau_squared) > length * distance / 10 - 0.01 - 1e-7 * abs(here.value):
+            if _gain(problem, mode, here, there) > length * distance / 10 - 0.01 - 1e-7 * abs(here.value):
                 break
             length /= 3
         else:

@@ -165,3 +165,14 @@ def test_symmetric_smoothing_is_a_moving_average_of_the_noise(missing):
     found_m = smooth_symmetric(table)["pseudorange_m"] - table["pseudorange_m"] + table["noise_m"]
     tracks = table.groupby(["satellite", "signal"])["noise_m"]
     np.testing.assert_allclose(found_m, tracks.transform(lambda x: x.rolling(5, 1, center=True).mean()), atol=1e-6)
+
+
+def test_a_slip_of_equal_length_on_both_carriers_ends_the_arc_and_a_spike_does_not():
+    table = sky().assign(doppler_hz=np.nan)
+    table.loc[after(table, 30), "carrier_cycles"] += 77
+    table.loc[after(table, 30, "2W"), "carrier_cycles"] += 60
+    table.loc[(table["satellite"] == "G05") & (table["k"] == 30), ["pseudorange_m", "noise_m"]] += 15
+    errors = code_minus_carrier(table)
+    arcs = errors.groupby("satellite")["arc"].nunique()
+    assert (arcs["G03"], arcs["G05"]) == (4, 2)
+    assert_noise_recovered(errors)

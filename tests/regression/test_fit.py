@@ -13,6 +13,7 @@ from gnssjax import ConvergenceError, InputError, load
 from gnssjax.regression import arc_folds, compare, fit, likelihood, svi
 from gnssjax.regression.fitting import default_covariates
 from gnssjax.simulate.study import study_accuracy, synthetic_study
+from gnssjax.workflows.errors import error_table
 
 
 def receiver(rows, df=4.0, seed=0):
@@ -220,3 +221,12 @@ def test_nearly_gaussian_rows_from_a_narrow_band_converge():
     typical = fit(table, "y", ["a", "b"], key=0).predict(table).median()
     assert 30 < typical["df"] < 2000
     assert typical["df_low"] < 50  # so few rows cannot rule out a t
+
+
+@pytest.mark.parametrize("family", ["student_t", "normal"])
+def test_lone_rows_in_a_street_canyon_do_not_take_the_scale_to_zero(data, family):
+    drive = data / "drives/train/hongkong-tst-2021"
+    table = error_table([*drive.glob("ublox.f9p*"), *drive.glob("hksc*")], drive / "truth.csv.gz")
+    table = table.dropna(subset=["cn0_dbhz", "window_consistency_m"])
+    table = table[(arc_folds(table, 3, key=0) != 1) & (table["signal"] == "7Q")]
+    assert fit(table, family=family, key=0).predict(table)["scale"].min() > 0.1

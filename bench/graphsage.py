@@ -84,13 +84,13 @@ def by_drive(title, scores):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--paper-size", action="store_true", help="the defaults of `gnssjax train`")
-    parser.add_argument("--steps", type=int, help="default: 300, or 11 passes at the paper's size")
+    parser.add_argument("--steps", type=int, help="default: 2000, or 11 passes at the paper's size")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--city", default="hongkong", help="the start of the names of the recordings to leave out")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     drives = Drives()
-    steps = options.steps or (None if options.paper_size else 300)
+    steps = options.steps or (None if options.paper_size else 2000)
 
     def sized(name, threshold=0.5):
         return Architecture(name, *(() if options.paper_size else SMALL[name]), threshold=threshold)

@@ -49,7 +49,8 @@ def make_examples(
             raise InputError("The truth is never at the time and place of a fix. Give the truth of this recording.")
         target_m = np.where(known, target_m, 0).astype(np.float32)
         # Every recording counts alike on every axis, or a street canyon's heights would drown all else.
-        weight = known / (np.sum(target_m**2, 0) / np.maximum(known.sum(0), 1) + 1)
+        square_m2 = np.sum(target_m**2, 0) / np.maximum(known.sum(0), 1)
+        weight = known / (np.r_[[square_m2[:2].mean()] * 2, square_m2[2]] + 1)
         examples.append(Example(Windows(inputs, target_m, weight.astype(np.float32)), forward_only))
     return examples
 
@@ -91,8 +92,18 @@ def _join(examples: Sequence[Example], window: int) -> tuple[Windows, NDArray[np
 
 
 def _draw_windows(window: int, data: tuple[Windows, Array], key: PRNGKeyArray, batch_size: int) -> Windows:
-    rows = draw_rows(data[1], key, batch_size)[:, None] + jnp.arange(window)
-    return jax.tree.map(lambda x: x[rows], data[0])
+    """Windows at random, each turned to a random heading so that no site's own sky or streets can be memorised."""
+    rows_key, turn_key = jax.random.split(key)
+    rows = draw_rows(data[1], rows_key, batch_size)[:, None] + jnp.arange(window)
+    inputs, target_m, weight = jax.tree.map(lambda x: x[rows], data[0])
+    turn = jnp.exp(2j * jnp.pi * jax.random.uniform(turn_key, (batch_size,)))
+
+    def turned(vectors: Array) -> Array:
+        level = (vectors[..., 0] + 1j * vectors[..., 1]) * turn.reshape(-1, *[1] * (vectors.ndim - 2))
+        return jnp.stack([level.real, level.imag, vectors[..., 2]], -1)
+
+    satellites = inputs.satellites._replace(sight=turned(inputs.satellites.sight))
+    return Windows(inputs._replace(satellites=satellites, control_m=turned(inputs.control_m)), turned(target_m), weight)
 
 
 def fit(

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -15,13 +16,22 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def cli(tmp_path_factory):
+def environment(tmp_path_factory):
+    """Variables for child processes: this Python's programs come first, and compilations are shared."""
+    cache = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path_factory.mktemp("compiled")),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    return cache | os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+
+
+@pytest.fixture(scope="session")
+def cli(environment):
     """Runs the program in a new process, and checks its exit status and that it prints no traceback."""
-    env = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path_factory.mktemp("compiled"))}
 
     def run(*arguments, fails=False):
         command = [sys.executable, "-m", "gnssjax", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, env=env)
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert "Traceback" not in done.stderr, done.stderr
         assert bool(done.returncode) == fails, done.stderr
         return done

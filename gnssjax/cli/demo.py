@@ -11,12 +11,11 @@ from gnssjax.cli.common import keep_compilations, working_on
 def demo(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")] = Path("gnssjax-demo"),
 ) -> None:
-    """Fit a million simulated errors whose distribution is known, and draw the result."""
+    """Run the three methods on a simulated drive and sites, and write one page."""
+    print("Running the three methods on simulated data. This takes a minute or so.", flush=True)
     keep_compilations()
     from gnssjax.workflows.demo import run_demo
 
-    with working_on("Fitting the synthetic study"):
-        accuracy, written = run_demo(output)
-    print("The synthetic study of Dorahy et al. (2026): 1,000,000 simulated errors, 99% credible intervals")
-    print(accuracy.reset_index().to_string(index=False, float_format="{:.4g}".format))
-    print("Wrote " + " and ".join(map(str, written)))
+    with working_on("Starting") as say:
+        page, findings = run_demo(output, progress=say)
+    print(*(f"- {finding}" for finding in findings), f"Open {page}", sep="\n")

@@ -1,3 +1,4 @@
+from .drives import list_recordings as list_recordings
 from .errors import error_table as error_table
 from .errors import summarise_errors as summarise_errors
 from .fitting import predict_file as predict_file
@@ -8,3 +9,5 @@ from .inputs import read_inputs as read_inputs
 from .inputs import read_measurements as read_measurements
 from .loading import load as load
 from .position import find_track as find_track
+from .sites import read_sites as read_sites
+from .survey import survey_sites as survey_sites

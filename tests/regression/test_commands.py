@@ -1,7 +1,6 @@
 import subprocess
 import sys
 
-import matplotlib.image
 import numpy as np
 import pandas as pd
 
@@ -32,11 +31,6 @@ def test_fit_a_drive_against_truth(cli, data, tmp_path):
     done = cli("fit", *files, "--truth", drive / "truth.csv.gz", "-o", tmp_path / "m")
     assert "student_t model of error_m given cn0_dbhz, window_consistency_m" in done.stdout
     assert {"G1C", "C2I"} <= set(gnssjax.load(tmp_path / "m").surfaces)
-
-
-def test_demo_draws_its_surfaces(cli, tmp_path):
-    assert "simulated" in cli("demo", "-o", tmp_path).stdout
-    assert matplotlib.image.imread(tmp_path / "surfaces.png").std() > 0.05
 
 
 def test_help_and_predictions_do_not_import_jax(model, tmp_path):

@@ -1,0 +1,75 @@
+"""Models saved in format 1 must open in every later release, and give the answers that they gave when saved.
+
+Never write these files again. `python -m tests.test_saved_models` adds only those of a kind that has none.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gnssjax
+from gnssjax import io, simulate
+from gnssjax.io.model_file import read_model_file
+from gnssjax.workflows.loading import _STORAGE
+
+FOLDER = Path(__file__).with_name("format_1")
+DRIVE = [FOLDER / "drive.obs.gz", FOLDER / "drive.nav.gz"]
+ROWS = pd.DataFrame({"cn0_dbhz": [38, 45, 52, 90], "window_consistency_m": 0.4, "error_m": [-0.3, 0, 0.4, 1]})
+
+
+def drive():
+    return simulate.simulate_drive(seed=0, city="suburb", receiver=simulate.Receiver(("G1C",)), duration_s=40)
+
+
+def make_regression():
+    return gnssjax.regression.fit(simulate.synthetic_study(2000, seed=0), key=0, knots=4)
+
+
+def make_autoencoder():
+    recipe = gnssjax.autoencoder.Recipe(width=8, depth=2, samples=1000, steps=200)
+    return gnssjax.autoencoder.fit(simulate.synthetic_study(500, seed=0), list(ROWS), key=0, recipe=recipe)
+
+
+def make_network():
+    from gnssjax.positioning import mohanty
+
+    architecture = mohanty.Architecture("graphsage", width=8, layers=2)
+    examples = mohanty.make_examples(architecture, *gnssjax.workflows.read_drive(DRIVE), drive().truth)
+    return mohanty.fit(architecture, examples, key=0, steps=100, batch_size=2, learning_rate=0.01)
+
+
+def track(model):
+    found = gnssjax.workflows.find_track(DRIVE, model=model)[::8].drop(columns="gps_time_s").reset_index(drop=True)
+    return found.assign(lat_deg=(found["lat_deg"] - 37.4) * 1e5, lon_deg=(found["lon_deg"] + 122.1) * 1e5)  # about m
+
+
+# For each kind: how it was made, what is asked of it, and the tolerance.
+KINDS = {
+    "regression": (make_regression, lambda model: model.predict(ROWS).assign(log_prob=model.log_prob(ROWS)), 1e-6),
+    "autoencoder": (make_autoencoder, lambda model: model.encode(ROWS[:3]).join(model.reconstruct(ROWS[:3])), 1e-3),
+    "network": (make_network, track, 0.02),
+}
+
+
+def test_every_kind_has_a_saved_model():
+    assert {read_model_file(path).kind for path in FOLDER.glob("*.model")} == set(_STORAGE)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_saved_model_gives_its_old_answers(kind):
+    _, ask, tolerance = KINDS[kind]
+    expected, found = pd.read_csv(FOLDER / f"{kind}.csv"), ask(gnssjax.load(FOLDER / f"{kind}.model"))
+    np.testing.assert_allclose(found[expected.columns].astype(float), expected.astype(float), rtol=0, atol=tolerance)
+
+
+if __name__ == "__main__":
+    if not DRIVE[0].exists():
+        io.write_observations(drive().observations, DRIVE[0])
+        io.write_navigation(drive().orbits, DRIVE[1])
+    for kind, (make, ask, _) in KINDS.items():
+        if not (FOLDER / f"{kind}.model").exists():
+            model = make()
+            ask(model).to_csv(FOLDER / f"{kind}.csv", index=False)
+            model.save(FOLDER / f"{kind}.model")

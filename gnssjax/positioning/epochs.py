@@ -4,6 +4,7 @@ The device sees residuals about a reference track, in the east, north, up axes o
 epoch's row depends on a later epoch.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ CODE, RATE, CARRIER = range(3)
 LONGEST_LINK_S = 35.0  # A signal unseen for longer starts a new pass, and its carrier is not differenced.
 LANES_PER_GROUP = 4
 _WILD_FIX_M = 3000.0
-_ABSURD_M = 50_000.0  # A whole millisecond of range is 300 km.
-_SLIP_MPS = 2.0  # Carrier that disagrees with Doppler by this much has slipped.
+ABSURD_M = 50_000.0  # A whole millisecond of range is 300 km.
+SLIP_MPS = 2.0  # Carrier that disagrees with Doppler by this much has slipped.
 _WIDE_BAND_HZ = (1.17e9, 1.21e9)  # L5, E5 and B2, whose codes are ten times as fast.
 
 
@@ -68,6 +69,22 @@ def reference_track(fixes: pd.DataFrame) -> NDArray[np.float64]:
 def local_axes(position_m: NDArray[np.float64]) -> NDArray[np.float64]:
     """Rows east, north and up at each ECEF position."""
     return enu_axes(*ecef_to_geodetic(position_m)[:2])
+
+
+def is_wide_band(frequency_hz: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Whether each signal is L5, E5 or B2."""
+    return (frequency_hz > _WIDE_BAND_HZ[0]) & (frequency_hz < _WIDE_BAND_HZ[1])
+
+
+def less_geometry(column: Callable[[str], NDArray[np.float64]], reference_m: NDArray) -> tuple[NDArray, NDArray]:
+    """Unit vectors to the satellites, and [kind, row] the range, rate and carrier less those of a still reference."""
+    sight = np.stack([column(f"sat_{axis}_m") for axis in "xyz"], 1) - reference_m
+    range_m = np.linalg.norm(sight, axis=1)
+    sight /= range_m[:, None]
+    satellite_mps = np.stack([column(f"sat_v{axis}_mps") for axis in "xyz"], 1)
+    code_m = column("corrected_range_m") - range_m - np.nan_to_num(column("model_loc_m"))
+    rate_mps = column("corrected_rate_mps") - np.einsum("ni,ni->n", sight, satellite_mps)
+    return sight, np.stack([code_m, rate_mps, column("corrected_carrier_m") - range_m])
 
 
 def _assign_lanes(first: NDArray, last: NDArray, group: NDArray) -> tuple[NDArray[np.int64], list[int]]:
@@ -124,25 +141,15 @@ def lay_out(
 
     axes, step_s = local_axes(reference_m), np.diff(time_s, prepend=time_s[0] - 1)
     reference_step_m = np.diff(reference_m, axis=0, prepend=reference_m[:1])
-    sight = np.stack([column(f"sat_{axis}_m") for axis in "xyz"], 1) - reference_m[epoch]
-    range_m = np.linalg.norm(sight, axis=1)
-    sight /= range_m[:, None]
-    satellite_mps = np.stack([column(f"sat_v{axis}_mps") for axis in "xyz"], 1)
-    carrier_m = column("corrected_carrier_m") - range_m
+    sight, (code_m, rate_mps, carrier_m) = less_geometry(column, reference_m[epoch])
     moved_m = carrier_m - carrier_m[before] - np.einsum("ni,ni->n", sight, reference_step_m[epoch])
-    residual = pd.DataFrame(
-        {
-            CODE: column("corrected_range_m") - range_m - np.nan_to_num(column("model_loc_m")),
-            RATE: column("corrected_rate_mps") - np.einsum("ni,ni->n", sight, satellite_mps),
-            CARRIER: np.where(linked, moved_m, np.nan),
-        }
-    )
+    residual = pd.DataFrame({CODE: code_m, RATE: rate_mps, CARRIER: np.where(linked, moved_m, np.nan)})
     residual -= residual.groupby(epoch).transform("median")  # Most of the receiver's clock, jumps and all.
     rate_mps = residual[RATE].to_numpy()
     slip_m = residual[CARRIER] - (rate_mps + rate_mps[before]) / 2 * step_s[epoch]
-    slipped = (slip_m - slip_m.groupby(epoch).transform("median")).abs() > _SLIP_MPS * step_s[epoch]
+    slipped = (slip_m - slip_m.groupby(epoch).transform("median")).abs() > SLIP_MPS * step_s[epoch]
     residual[CARRIER] = residual[CARRIER].mask(slipped)
-    residual = residual.mask(residual.abs() > _ABSURD_M)
+    residual = residual.mask(residual.abs() > ABSURD_M)
     stray_m, bias_m = _rough_biases(residual[CODE], epoch, group, len(time_s))
 
     n_epochs = bucket(len(time_s), 256)
@@ -159,7 +166,6 @@ def lay_out(
     same_pass[epoch[first], pass_lane] = False
     one_hot = np.zeros((n_lanes, n_lanes // LANES_PER_GROUP), np.float32)
     one_hot[np.arange(len(lane_group)), lane_group] = 1
-    frequency_hz = column("frequency_hz")
     epochs = Epochs(
         step_s=np.pad(step_s, padding, constant_values=1e-3).astype(np.float32),
         reference_step_m=np.pad(np.einsum("nij,nj->ni", axes, reference_step_m), (padding, (0, 0))).astype(np.float32),
@@ -170,7 +176,7 @@ def lay_out(
         group=one_hot,
         stray_m=spread(stray_m),
         bias_m=np.pad(bias_m, (padding, (0, one_hot.shape[1] - bias_m.shape[1]))).astype(np.float32),
-        wide_band=spread((frequency_hz > _WIDE_BAND_HZ[0]) & (frequency_hz < _WIDE_BAND_HZ[1]), bool),
+        wide_band=spread(is_wide_band(column("frequency_hz")), bool),
         glonass=spread(system == ord("R"), bool),
         cn0_dbhz=spread(column("cn0_dbhz")),
         reported_sigma_m=spread(column("pseudorange_sigma_m")),

@@ -12,6 +12,7 @@ from gnssjax.positioning.epochs import CARRIER, CODE, RATE, Epochs
 from gnssjax.positioning.kalman import Gaussian, matmul
 from gnssjax.positioning.motion import blank, estimate, residuals
 from gnssjax.positioning.noise import Noise, log_scales
+from gnssjax.positioning.windows import Timeline
 
 _ROUNDS = 5
 _GATE_SIGMAS = 3.0
@@ -30,7 +31,7 @@ class GaussianSettings(NamedTuple):
 @partial(jax.jit, static_argnames="forward_only")
 def solve_gaussian(
     settings: GaussianSettings, epochs: Epochs, *, forward_only: bool = False
-) -> tuple[Gaussian, Float[Array, "kind epoch lane"]]:
+) -> tuple[Float[Array, "epoch 9"], Float[Array, "kind epoch lane"]]:
     """The state at every epoch, and the weight that each measurement was given. Each group has its own clock."""
     full = (epochs.valid * jnp.exp(-2 * log_scales(settings.noise, epochs))).at[CARRIER].set(0)
     n_epochs = full.shape[1]
@@ -39,7 +40,7 @@ def solve_gaussian(
     def solve(weight: Array) -> Gaussian:
         code = without_group_clocks(epochs.design, epochs.residual[CODE], weight[CODE], epochs.group, _FREE_CLOCK_M2)
         rate = without_clock(epochs.design, epochs.residual[RATE], weight[RATE])
-        return estimate(epochs, root, [code, rate], forward_only=forward_only)
+        return estimate(epochs, root, [code, rate], Timeline(forward_only))
 
     def refine(last: tuple[Gaussian, Array], first: Array) -> tuple[tuple[Gaussian, Array], None]:
         weight = full * jnp.where(first, plausible, gate(*last))
@@ -53,4 +54,5 @@ def solve_gaussian(
         return square <= jnp.maximum(_GATE_SIGMAS**2, _GATE_SPREADS**2 * spread)
 
     plausible = jnp.asarray(epochs.valid).at[CODE].set(jnp.abs(epochs.stray_m) < _STRAY_M)
-    return jax.lax.scan(refine, (blank(n_epochs, full.dtype), full), jnp.arange(_ROUNDS) == 0)[0]
+    belief, weight = jax.lax.scan(refine, (blank(n_epochs, full.dtype), full), jnp.arange(_ROUNDS) == 0)[0]
+    return belief.mean, weight

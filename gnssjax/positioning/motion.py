@@ -10,7 +10,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from gnssjax.positioning.epochs import LONGEST_LINK_S, Epochs
-from gnssjax.positioning.kalman import Evidence, Gaussian, Transition, compress, matmul, run_filter, run_smoother
+from gnssjax.positioning.kalman import Evidence, Gaussian, Transition, compress, matmul
+from gnssjax.positioning.windows import Timeline
 
 _PRIOR_SIGMA = (1000.0, 100.0, 1.0)  # offset, velocity and displacement
 _DISPLACEMENT_FLOOR_M = 1e-3  # Keeps full rank: over a short step, displacement and velocity say the same.
@@ -26,8 +27,13 @@ def residuals(epochs: Epochs, belief: Gaussian) -> Float[Array, "kind epoch lane
     return epochs.residual - matmul(belief.mean.reshape(-1, 3, 3), epochs.design.mT).swapaxes(0, 1)
 
 
-def transitions(epochs: Epochs, acceleration_root: Float[Array, "epoch 3 3"]) -> Transition:
-    """The exact transitions under white acceleration, given a square root of its spectral density in m/s^1.5."""
+def transitions(
+    epochs: Epochs, acceleration_root: Float[Array, "epoch 3 3"], push_mps: Float[Array, "epoch 3"] | None = None
+) -> Transition:
+    """The exact transitions under white acceleration, given a square root of its spectral density in m/s^1.5.
+
+    `push_mps` is the change of velocity that is expected over each step.
+    """
     step_s = jnp.asarray(epochs.step_s)
     zero, one, linked = jnp.zeros_like(step_s), jnp.ones_like(step_s), step_s <= LONGEST_LINK_S
 
@@ -41,11 +47,18 @@ def transitions(epochs: Epochs, acceleration_root: Float[Array, "epoch 3 3"]) ->
     noise = [[with_velocity, apart], [step_s**0.5, zero], [with_velocity * linked, apart * linked]]
     floor = blocks([[zero], [zero], [one * _DISPLACEMENT_FLOOR_M]], identity)
     control = jnp.pad(-jnp.asarray(epochs.reference_step_m), ((0, 0), (0, 6)))
+    if push_mps is not None:
+        moved_m = push_mps * step_s[:, None] / 2
+        control += jnp.concatenate([moved_m, push_mps, moved_m * linked[:, None]], -1)
     return Transition(matrix, control, jnp.concatenate([blocks(noise, acceleration_root), floor], -1))
 
 
 def estimate(
-    epochs: Epochs, acceleration_root: Float[Array, "epoch 3 3"], evidence: list[Evidence], *, forward_only: bool
+    epochs: Epochs,
+    acceleration_root: Float[Array, "epoch 3 3"],
+    evidence: list[Evidence],
+    timeline: Timeline,
+    push_mps: Float[Array, "epoch 3"] | None = None,
 ) -> Gaussian:
     """The state at every epoch, from evidence on the offset, then on the velocity and the displacement if any."""
     parts = [compress(part) for part in evidence]
@@ -53,5 +66,4 @@ def estimate(
     joined = Evidence(jnp.concatenate(design, 1), jnp.concatenate([part.value for part in parts], 1))
     dtype = joined.value.dtype
     prior = Gaussian(jnp.zeros(9, dtype), jnp.asarray(np.diag(np.repeat(_PRIOR_SIGMA, 3)), dtype))
-    arguments = prior, transitions(epochs, acceleration_root), joined
-    return run_filter(*arguments)[0] if forward_only else run_smoother(*arguments)
+    return timeline.beliefs(prior, transitions(epochs, acceleration_root, push_mps), joined)

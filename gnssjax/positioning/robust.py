@@ -13,12 +13,13 @@ from jaxtyping import Array, Float
 
 from gnssjax.positioning.clocks import group_means, less_clock, stack_rows, without_clock, without_group_clocks
 from gnssjax.positioning.epochs import CARRIER, CODE, RATE, Epochs
-from gnssjax.positioning.kalman import Evidence, Gaussian, matmul, whiten
+from gnssjax.positioning.kalman import Gaussian, matmul, whiten
 from gnssjax.positioning.motion import blank, estimate, residuals
 from gnssjax.positioning.noise import Noise, log_scales
-from gnssjax.positioning.windows import fading_mean
+from gnssjax.positioning.windows import Memory, Timeline, kept
 
-_ROUNDS = 7
+ROUNDS = 7
+FEWEST_SIGNALS = 4  # With fewer, the last round's velocity is a guess, and no stop is believed.
 _STRAY_M = 20.0  # The first round has no track yet, and distrusts ranges this far from their group's median.
 _FREE_CLOCK_M2 = 1e10
 _BIAS_MEMORY_S = 600.0
@@ -64,15 +65,25 @@ class RobustSettings(NamedTuple):
     driving: Driving
 
 
-class _Round(NamedTuple):
+class Round(NamedTuple):
+    """What one round hands to the next."""
+
     belief: Gaussian
     weight: Float[Array, "kind epoch lane"]
     bias_m: Float[Array, "epoch group"]
     slack_m2: Float[Array, "epoch group"]
 
 
-def _kept(epochs: Epochs, memory_s: Array | float) -> Array:
-    return jnp.exp(-epochs.step_s / memory_s)[:, None]
+class Plan(NamedTuple):
+    """How a round weighs the measurements and the motion."""
+
+    weight: Float[Array, "kind epoch lane"]
+    bias_m: Float[Array, "epoch group"]
+    slack_m2: Float[Array, "epoch group"]
+    delay_m: Float[Array, "epoch lane"]  # taken off each pseudorange
+    acceleration_root: Float[Array, "epoch 3 3"]
+    push_mps: Float[Array, "epoch 3"]  # the change of velocity expected
+    stillness: Float[Array, "epoch 3"]  # weight of the claim that the velocity is zero
 
 
 def _scales_and_dfs(settings: RobustSettings, epochs: Epochs) -> tuple[Array, Array]:
@@ -85,14 +96,14 @@ def _scales_and_dfs(settings: RobustSettings, epochs: Epochs) -> tuple[Array, Ar
     return log_scale, jnp.where(modelled, epochs.model_df, settings.tails.df[:, None, None])
 
 
-def _fit_clocks(tails: Tails, epochs: Epochs, last: _Round, forward_only: bool) -> tuple[Array, Array, Array]:
+def _fit_clocks(tails: Tails, epochs: Epochs, last: Round, timeline: Timeline) -> tuple[Array, Array, Array]:
     """The residuals of the last round's track, and each group's bias and slack."""
     error = residuals(epochs, last.belief)
     means, total = group_means(error[CODE], last.weight[CODE], epochs.group)
     between = total / (1 + total * last.slack_m2)
     offset = less_clock(means - last.bias_m, between) + last.bias_m
     share = total / (1 + total * tails.slack_m**2)
-    bias_m = fading_mean(offset, share, _kept(epochs, _BIAS_MEMORY_S), forward_only=forward_only)
+    bias_m = timeline.mean("bias", offset, share, kept(epochs.step_s, _BIAS_MEMORY_S))
     # A group far from its bias, as after a jump, gets a clock of its own.
     stray = offset - bias_m
     slack_m2 = tails.slack_m**2 + jnp.minimum((stray / 30) ** 4, _FREE_CLOCK_M2)
@@ -100,25 +111,24 @@ def _fit_clocks(tails: Tails, epochs: Epochs, last: _Round, forward_only: bool) 
     return less_clock(error, last.weight).at[CODE].set(error[CODE] - matmul(clock, epochs.group.T)), bias_m, slack_m2
 
 
-def _reweigh(tails: Tails, epochs: Epochs, z: Array, df: Array, severity: Array, forward_only: bool) -> Array:
+def _reweigh(tails: Tails, epochs: Epochs, z: Array, df: Array, severity: Array, timeline: Timeline) -> Array:
     """The log of the factor on each weight, given residuals `z` in units of their scales."""
-    mean = partial(fading_mean, forward_only=forward_only)
     t = jax.tree.map(lambda x: x[:, None, None] if x.ndim else x, tails)
     valid = epochs.valid.astype(z.dtype)
 
     count = valid.sum(-1)
     size = jnp.sum(valid * jnp.log(t.level_floor + jnp.minimum(z**2, 1e3)), -1) / jnp.maximum(count, 1)
-    level = severity * t.level * mean(size.T, count.T, _kept(epochs, t.level_s)).T[..., None]
+    level = severity * t.level * timeline.mean("level", size.T, count.T, kept(epochs.step_s, t.level_s)).T[..., None]
     z = z * jnp.exp(-level / 2) * jnp.where(z > 0, t.late, 1)
 
     surprise = jnp.log1p(severity * z**2 / df)
     terms = jnp.stack([surprise, z * jax.lax.rsqrt(1 + z**2 / 25)]).transpose(2, 0, 1, 3)
-    kept = (_kept(epochs, t.history_s) * epochs.same_pass)[:, None, None]
-    history, offset = mean(terms, valid.swapaxes(0, 1)[:, None], kept).transpose(1, 2, 0, 3)
+    share = (kept(epochs.step_s, t.history_s) * epochs.same_pass)[:, None, None]
+    history, offset = timeline.mean("history", terms, valid.swapaxes(0, 1)[:, None], share).transpose(1, 2, 0, 3)
     return -level - surprise - t.history * history - jnp.log1p(severity * t.offset * offset**2)
 
 
-def _acceleration_root(driving: Driving, epochs: Epochs, velocity: Array, severity: Array) -> Array:
+def _acceleration_root(driving: Driving, epochs: Epochs, velocity: Array, severity: Array, timeline: Timeline) -> Array:
     """The motion's noise, in the axes of the heading and larger in a manoeuvre."""
 
     def outer(vector: Array, softness: float) -> Array:
@@ -129,55 +139,82 @@ def _acceleration_root(driving: Driving, epochs: Epochs, velocity: Array, severi
     pace = square / (square + driving.speed_mps**2)
     along, across, up = (driving.slow * (driving.fast / driving.slow) ** pace).T[..., None, None]
     root = across * jnp.diag(flat) + (along - across) * outer(velocity * flat, 1.0) + up * jnp.diag(1 - flat)
-    change = jnp.diff(velocity, axis=0, prepend=velocity[:1]) / jnp.maximum(epochs.step_s, 0.1)[:, None]
+    change = (velocity - timeline.previous("velocity", velocity)) / jnp.maximum(epochs.step_s, 0.1)[:, None]
     size = jnp.sqrt(jnp.minimum(jnp.sum(change**2, -1), 100) + 1e-4)[:, None, None]
     root += driving.manoeuvre * size * outer(change, 1e-4)
     return jnp.where(severity > 0, root, jnp.diag(0.3 + flat))
 
 
-def _road(driving: Driving, epochs: Epochs, velocity: Array, severity: Array) -> Evidence:
+def _stillness(driving: Driving, epochs: Epochs, velocity: Array, severity: Array) -> Array:
     """What is known of the velocity without measurements: it is nearly level, and often exactly zero."""
     square = jnp.sum(velocity[:, :2] ** 2, -1)
     measured = (epochs.valid[RATE:].sum(-1).max(0) >= 5).astype(int)
     stopped = (1 + square / driving.stop_mps[measured] ** 2) ** -3 / driving.stop_sigma_mps[measured] ** 2
+    stopped *= epochs.valid.sum(-1).max(0) >= FEWEST_SIGNALS
     level = 1 / (driving.climb_mps**2 + driving.grade**2 * square + velocity[:, 2] ** 2)
-    weight = severity * jnp.stack([stopped, stopped, stopped + level], -1)
-    return whiten(jnp.broadcast_to(jnp.eye(3, dtype=weight.dtype), (len(weight), 3, 3)), 0 * weight, weight)
+    return severity * jnp.stack([stopped, stopped, stopped + level], -1)
+
+
+def _first_trust(epochs: Epochs) -> Array:
+    return jnp.asarray(epochs.valid, epochs.stray_m.dtype).at[CODE].divide(1 + (epochs.stray_m / _STRAY_M) ** 2)
+
+
+def make_plan(
+    settings: RobustSettings, epochs: Epochs, last: Round, number: Array | int, timeline: Timeline
+) -> tuple[Plan, Float[Array, "kind epoch lane"], Float[Array, "kind epoch lane"]]:
+    """The plan of round `number`, with the last round's residuals and the variances expected of them."""
+    tails, driving = settings.tails, settings.driving
+    log_scale, df = _scales_and_dfs(settings, epochs)
+    velocity, severity = last.belief.mean[:, 3:6], jnp.minimum(number, 1)
+    speed_mps = jnp.sqrt(jnp.sum(velocity**2, -1, keepdims=True) + 0.01)
+    variance = jnp.exp(2 * log_scale) * (1 + (speed_mps / tails.doubling_mps[:, None, None]) ** 2)
+    variance += (tails.blur / tails.sharpening**number)[:, None, None] ** 2
+    error, bias_m, slack_m2 = _fit_clocks(tails, epochs, last, timeline)
+    change = _reweigh(tails, epochs, error * jax.lax.rsqrt(variance), df, severity, timeline)
+    resting = severity / (1 + jnp.sum(velocity**2, -1, keepdims=True))
+    trust = jnp.exp(change + jnp.log(tails.standing)[:, None, None] * resting)
+    weight = jnp.where(number > 0, epochs.valid * trust, _first_trust(epochs)) / variance
+    root = _acceleration_root(driving, epochs, velocity, severity, timeline)
+    stillness = _stillness(driving, epochs, velocity, severity)
+    plan = Plan(weight, bias_m, slack_m2, jnp.zeros_like(error[CODE]), root, jnp.zeros_like(velocity), stillness)
+    return plan, error, variance
+
+
+def follow_plan(epochs: Epochs, plan: Plan, timeline: Timeline) -> Round:
+    """One pass of the filter or the smoother."""
+    weight, stillness = plan.weight, plan.stillness
+    code = epochs.residual[CODE] - matmul(plan.bias_m, epochs.group.T) - plan.delay_m
+    rate, carrier = (without_clock(epochs.design, epochs.residual[k], weight[k]) for k in (RATE, CARRIER))
+    identity = jnp.broadcast_to(jnp.eye(3, dtype=weight.dtype), (len(stillness), 3, 3))
+    evidence = [
+        without_group_clocks(epochs.design, code, weight[CODE], epochs.group, plan.slack_m2),
+        stack_rows(rate, whiten(identity, jnp.zeros_like(stillness), stillness)),
+        carrier,
+    ]
+    belief = estimate(epochs, plan.acceleration_root, evidence, timeline, plan.push_mps)
+    return Round(belief, weight, plan.bias_m, plan.slack_m2)
+
+
+def run_rounds(
+    settings: RobustSettings, epochs: Epochs, memory: Memory | None = None, *, forward_only: bool = False
+) -> tuple[Round, Memory]:
+    """The last round, and the memory from which a forward-only run can go on to later epochs."""
+
+    def refine(last: Round, now: tuple[Array, Memory | None]) -> tuple[Round, Memory]:
+        timeline = Timeline(forward_only, now[1])
+        done = follow_plan(epochs, make_plan(settings, epochs, last, now[0], timeline)[0], timeline)
+        # No round needs the last one's covariance, and leaving it out spares the smoother most of its work.
+        return done._replace(belief=done.belief._replace(root=last.belief.root)), timeline.after
+
+    weight = _first_trust(epochs) * jnp.exp(-2 * _scales_and_dfs(settings, epochs)[0])
+    start = Round(blank(len(epochs.step_s), weight.dtype), weight, epochs.bias_m, 0 * epochs.bias_m + _STRAY_M**2)
+    return jax.lax.scan(refine, start, (jnp.arange(ROUNDS, dtype=weight.dtype), memory))
 
 
 @partial(jax.jit, static_argnames="forward_only")
 def solve_robust(
     settings: RobustSettings, epochs: Epochs, *, forward_only: bool = False
-) -> tuple[Gaussian, Float[Array, "kind epoch lane"]]:
+) -> tuple[Float[Array, "epoch 9"], Float[Array, "kind epoch lane"]]:
     """The state at every epoch, and the weight that each measurement was given."""
-    tails, driving = settings.tails, settings.driving
-    log_scale, df = _scales_and_dfs(settings, epochs)
-    own_variance = jnp.exp(2 * log_scale)
-    first_trust = jnp.asarray(epochs.valid, log_scale.dtype).at[CODE].divide(1 + (epochs.stray_m / _STRAY_M) ** 2)
-
-    def refine(last: _Round, number: Array) -> tuple[_Round, None]:
-        velocity, severity = last.belief.mean[:, 3:6], jnp.minimum(number, 1)
-        speed_mps = jnp.sqrt(jnp.sum(velocity**2, -1, keepdims=True) + 0.01)
-        variance = own_variance * (1 + (speed_mps / tails.doubling_mps[:, None, None]) ** 2)
-        variance += (tails.blur / tails.sharpening**number)[:, None, None] ** 2
-        error, bias_m, slack_m2 = _fit_clocks(tails, epochs, last, forward_only)
-        change = _reweigh(tails, epochs, error * jax.lax.rsqrt(variance), df, severity, forward_only)
-        resting = severity / (1 + jnp.sum(velocity**2, -1, keepdims=True))
-        trust = jnp.exp(change + jnp.log(tails.standing)[:, None, None] * resting)
-        weight = jnp.where(number > 0, epochs.valid * trust, first_trust) / variance
-
-        code = epochs.residual[CODE] - matmul(bias_m, epochs.group.T)
-        rate, carrier = (without_clock(epochs.design, epochs.residual[k], weight[k]) for k in (RATE, CARRIER))
-        evidence = [
-            without_group_clocks(epochs.design, code, weight[CODE], epochs.group, slack_m2),
-            stack_rows(rate, _road(driving, epochs, velocity, severity)),
-            carrier,
-        ]
-        root = _acceleration_root(driving, epochs, velocity, severity)
-        return _Round(estimate(epochs, root, evidence, forward_only=forward_only), weight, bias_m, slack_m2), None
-
-    n_epochs, dtype = len(epochs.step_s), log_scale.dtype
-    belief = blank(n_epochs, dtype)
-    start = _Round(belief, first_trust / own_variance, epochs.bias_m, jnp.full_like(epochs.bias_m, _STRAY_M**2))
-    final = jax.lax.scan(refine, start, jnp.arange(_ROUNDS, dtype=dtype))[0]
-    return final.belief, final.weight
+    final = run_rounds(settings, epochs, forward_only=forward_only)[0]
+    return final.belief.mean, final.weight

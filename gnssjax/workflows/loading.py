@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _STORAGE = {
     "autoencoder": "gnssjax.autoencoder.storage",
     "regression": "gnssjax.regression.storage",
+    "learned": "gnssjax.positioning.learned.model",
     "network": "gnssjax.positioning.mohanty.model",
 }
 

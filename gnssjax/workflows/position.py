@@ -10,37 +10,53 @@ import gnssjax
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.consistency import window_consistency
 from gnssjax.io.files import PathLike
-from gnssjax.positioning.track import check_method, solve_track
+from gnssjax.positioning.track import Solution, check_method, solve
 from gnssjax.workflows.inputs import read_drive
 
 _CONSISTENCY = "window_consistency_m"
 _LOOK_AHEAD = 2  # epochs, of window consistency
 
 
-def find_track(
-    paths: PathLike | Iterable[PathLike], method: str | None = None, *, model: Any = None, forward_only: bool = False
-) -> pd.DataFrame:
-    """`gps_time_s`, `lat_deg`, `lon_deg` and `height_m` at every epoch of a log.
+def find_solution(
+    paths: PathLike | Iterable[PathLike],
+    method: str | None = None,
+    *,
+    model: Any = None,
+    forward_only: bool = False,
+    levels: Iterable[float] = (),
+) -> Solution:
+    """The track of a log, and the table of each measurement's weight.
 
     Args:
         paths: one receiver's logs and their orbit files, in any order.
-        method: "wls", "kalman" or "robust", the default; or "learned", the default for a model that finds tracks.
-        model: a model or its file. A regression model of pseudorange errors becomes the noise model of "robust".
+        method: "wls", "kalman", "robust" or "learned". The default is the last, or "robust" with a regression model.
+        model: a model or its file: one that `gnssjax train` made, or a regression model as the pseudoranges' noise.
         forward_only: use no later epoch for any row.
+        levels: of bounds besides `bound95_m`, which "learned" always gives.
     """
     if isinstance(model, str) or hasattr(model, "__fspath__"):
         model = gnssjax.load(model)
-    if hasattr(model, "solve"):
-        if method not in (None, "learned"):
-            raise InputError(f"This model finds tracks by itself, and not by the method {method}. Leave that out.")
-        return model.solve(*read_drive(paths), forward_only=forward_only)
-    method = "robust" if method is None else method
-    check_method(method, model is not None)
-    if model is not None and not hasattr(model, "covariates"):
+    levels, trained = tuple(levels), hasattr(model, "solve")
+    if trained and method not in (None, "learned"):
+        raise InputError(f"This model finds tracks by itself, and not by the method {method}. Leave that out.")
+    if trained and hasattr(model, "architecture"):
+        if levels:
+            raise InputError(f"A {model.architecture.name} model gives no bounds. Leave the levels out.")
+        return Solution(model.solve(*read_drive(paths), forward_only=forward_only))
+    noise_model, model = (None, model) if trained else (model, None)
+    if method is None:
+        method = "learned" if noise_model is None else "robust"
+    check_method(method, noise_model is not None, levels)
+    if noise_model is not None and not hasattr(noise_model, "covariates"):
         raise InputError("This model does not describe pseudorange errors. Give one that `gnssjax fit` made.")
-    measurements, fixes = read_drive(paths)
-    noise = None if model is None else predict_noise(model, measurements, fixes, forward_only=forward_only)
-    return solve_track(measurements, fixes, method, forward_only=forward_only, noise=noise)
+    tables = read_drive(paths)
+    noise = None if noise_model is None else predict_noise(noise_model, *tables, forward_only=forward_only)
+    return solve(*tables, method, forward_only=forward_only, model=model, levels=levels, noise=noise)
+
+
+def find_track(paths: PathLike | Iterable[PathLike], method: str | None = None, **options: Any) -> pd.DataFrame:
+    """`gps_time_s`, `lat_deg`, `lon_deg`, `height_m` and any bounds at every epoch. See `find_solution`."""
+    return find_solution(paths, method, **options).track
 
 
 def predict_noise(

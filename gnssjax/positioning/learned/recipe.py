@@ -1,0 +1,166 @@
+"""From recordings to a model. Each network is trained without one fold of the drives, which then calibrates bounds."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gnssjax.exceptions import InputError
+from gnssjax.io.files import PathLike
+from gnssjax.positioning.bounds import Calibration, bound_columns, calibrate
+from gnssjax.positioning.epochs import reference_track
+from gnssjax.positioning.learned.examples import Drive, make_examples, make_source, true_offsets
+from gnssjax.positioning.learned.fitting import fit_members
+from gnssjax.positioning.learned.model import DIRECTIONS, LearnedModel, load_pretrained, solve_epochs
+from gnssjax.positioning.learned.network import initial_weights
+from gnssjax.positioning.learned.solver import Parameters
+from gnssjax.positioning.pieces import solve_in_pieces
+from gnssjax.positioning.settings import solve_classical, tuned_settings
+
+FOLDS, STEPS, FINE_STEPS = 3, 800, 200
+_SIMULATED_SHARE = 0.3
+_TWIST_CHANCE = 0.8
+_MOST_EXAMPLES = 1000
+_FULL_DRIVE = 700  # epochs with truth; a recording with fewer counts for less
+
+
+def left_out_errors(parameters: Parameters, drive: Drive, member: int, *, forward_only: bool) -> dict[str, NDArray]:
+    """One network's and `robust`'s errors at the epochs with truth, and what the bounds are made from."""
+    reference_m = reference_track(drive.fixes)
+    alone = parameters._replace(members={name: x[member : member + 1] for name, x in parameters.members.items()})
+    found, robust = (
+        solve_in_pieces(
+            partial(solve, forward_only=forward_only),
+            drive.measurements,
+            drive.fixes["gps_time_s"].to_numpy(),
+            reference_m,
+            forward_only=forward_only,
+        )
+        for solve in (partial(solve_epochs, alone), partial(solve_classical, parameters.settings))
+    )
+    target_m = true_offsets(drive, reference_m)
+    parts = {"covariance_m2": found.covariance_m2, "signs": found.signs, "error_m": found.offset_m - target_m}
+    parts["robust_m"] = robust.offset_m - target_m
+    return {name: x[np.isfinite(target_m[:, 0])] for name, x in parts.items()}
+
+
+def calibrate_on(errors: Sequence[dict[str, NDArray]]) -> Calibration:
+    """The calibration from some recordings' `left_out_errors`. Each has the same say in its shape."""
+    joined = (np.concatenate([one[name] for one in errors]) for name in ("covariance_m2", "signs", "error_m"))
+    sizes = np.array([len(one["signs"]) for one in errors])
+    return calibrate(*joined, np.repeat(1 / np.maximum(sizes, _FULL_DRIVE), sizes))  # type: ignore[call-arg]
+
+
+def summarise_errors(errors: dict[str, NDArray], calibration: Calibration) -> dict[str, float]:
+    """The scores and the bounds' record on one recording."""
+    ours_m, robust_m = (np.hypot(*errors[name].T[:2]) for name in ("error_m", "robust_m"))
+    bound_m = bound_columns(calibration, errors["covariance_m2"], errors["signs"])["bound95_m"]
+    figures = {
+        "epochs": len(ours_m),
+        "robust_m": np.percentile(robust_m, [50, 95]).mean(),
+        "learned_m": np.percentile(ours_m, [50, 95]).mean(),
+        "p95_m": np.percentile(ours_m, 95),
+        "median_bound_m": np.median(bound_m),
+        "covered": np.mean(ours_m <= bound_m),
+    }
+    return {name: round(float(value), 3) for name, value in figures.items()}
+
+
+def _allot(weights: NDArray, count: float) -> NDArray[np.int64]:
+    """Each source's number, about `count` times in all and at least once."""
+    return np.repeat(np.arange(len(weights)), np.ceil(count * weights / (weights.sum() or 1)).astype(int))
+
+
+def fit(
+    drives: Sequence[Drive],
+    folds: ArrayLike,
+    simulated: Sequence[Drive] = (),
+    *,
+    key: int,
+    shares: ArrayLike = 1.0,
+    start: LearnedModel | None = None,
+    steps: int | None = None,
+    batch_size: int = 4,
+    learning_rate: float | None = None,
+    checkpoints: Sequence[PathLike | None] = (None, None),
+    stage: Callable[[str], Any] = lambda name: None,
+    **options: Any,
+) -> LearnedModel:
+    """Train the networks of both directions, and calibrate their bounds.
+
+    Args:
+        drives: the recordings.
+        folds: for each, the network (0, 1 or 2) that must not see it, or -1 for none.
+        simulated: drives that every network sees, and that calibrate nothing.
+        key: the seed.
+        shares: how much each recording counts.
+        start: a model to fine-tune, for fewer steps at a lower rate.
+        checkpoints: a file for each direction. The other `options` go to `gnssjax.training.train` too.
+        stage: hears the name of each stage as it begins.
+    """
+    folds = np.asarray(folds, int)
+    if folds.shape != (len(drives),) or not np.isin(folds, range(-1, FOLDS)).all():
+        raise InputError(f"Give each recording a fold from -1 to {FOLDS - 1}.")
+    if not all((folds != member).any() for member in range(FOLDS)):
+        raise InputError("A network has no recording to train on. Give more drives, or spread them over the folds.")
+    steps = (FINE_STEPS if start else STEPS) if steps is None else steps
+    learning_rate = (1e-3 if start else 5e-3) if learning_rate is None else learning_rate
+    if not 0 < learning_rate < np.inf:
+        raise InputError("The learning rate must be positive.")
+    sources = []
+    for drive in drives:
+        try:
+            sources.append(make_source(drive, tuned_settings("robust")))
+        except InputError as error:
+            raise InputError(f"{drive.name}: {error}") from error
+    count = min(steps * batch_size / 3, _MOST_EXAMPLES)
+    real = _allot(np.minimum([source.known[:, 0].sum() / _FULL_DRIVE for source in sources], 1) * shares, count)
+    made_up = _allot(np.ones(len(simulated)), count * _SIMULATED_SHARE / (1 - _SIMULATED_SHARE))
+    sources += [make_source(drive, None) for drive in simulated]
+    chosen = [sources[i] for i in np.r_[real, len(drives) + made_up]]
+    twists = [_TWIST_CHANCE] * len(real) + [0] * len(made_up)
+    allowed = np.pad(folds[real], (0, len(made_up)), constant_values=-1) != np.arange(FOLDS)[:, None]
+    if not (recalibrated := len(set(folds) - {-1}) == FOLDS):
+        logging.getLogger(__name__).warning(
+            f"With under {FOLDS} drives to leave out, the bounds are not calibrated anew."
+        )
+
+    parts, record = {}, dict[str, Any](steps=steps, trained_on=[drive.name for drive in drives])
+    for (name, forward_only), checkpoint in zip(DIRECTIONS.items(), checkpoints, strict=True):
+        stage(f"Training the {name} networks")
+        first_key, train_key = jax.random.split(jax.random.key(key))
+        if start is None:
+            members = jax.vmap(initial_weights)(jax.random.split(first_key, FOLDS))
+            part = Parameters(tuned_settings("robust", forward_only=forward_only), members)
+        else:
+            part = start.parameters(forward_only)
+        members = fit_members(
+            part.members,
+            make_examples(part.settings, chosen, twists, forward_only=forward_only, seed=key),
+            allowed,
+            forward_only=forward_only,
+            key=train_key,
+            steps=steps,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            checkpoint=checkpoint,
+            **options,
+        )
+        stage(f"Calibrating the {name} bounds")
+        part = part._replace(members=members)
+        aside = [(drive, fold) for drive, fold in zip(drives, folds, strict=True) if fold >= 0]
+        errors = [left_out_errors(part, drive, fold, forward_only=forward_only) for drive, fold in aside]
+        if recalibrated:
+            calibration = calibrate_on(errors)
+        else:
+            calibration = (start or load_pretrained()).parameters(forward_only).calibration
+        parts[name] = part._replace(calibration=calibration)
+        record[name] = [
+            {"recording": drive.name, "fold": int(fold)} | summarise_errors(one, calibration)
+            for (drive, fold), one in zip(aside, errors, strict=True)
+        ]
+    return LearnedModel(**parts, record=record)

@@ -1,0 +1,68 @@
+"""The `learned` method on arrays: the rounds of `robust`, then rounds that take the networks' advice."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from gnssjax.positioning.epochs import CODE, Epochs
+from gnssjax.positioning.kalman import matmul
+from gnssjax.positioning.learned.features import Scene, describe
+from gnssjax.positioning.learned.network import Weights, advise, amend
+from gnssjax.positioning.pieces import Result
+from gnssjax.positioning.robust import RobustSettings, Round, follow_plan, run_rounds
+from gnssjax.positioning.windows import Memory, Timeline, kept
+
+ADVISED_ROUNDS = 1
+SIGNS = 4
+_SIGN_MEMORY_S = 20.0
+
+
+class Parameters(NamedTuple):
+    """All that one direction, smoothed or forward-only, needs."""
+
+    settings: RobustSettings
+    members: Weights  # networks stacked along the first axis, whose advice is averaged
+    calibration: Any = None  # a `bounds.Calibration`, which only the host uses
+
+
+def _signs(epochs: Epochs, scene: Scene, final: Round, robust: Round, timeline: Timeline) -> Float[Array, "epoch sign"]:
+    """Logs of the filter's sigma, the ranges' residuals, their combined sigma, and how far the advice moved the track."""
+    seen, root = epochs.valid[CODE], final.belief.root[:, :2]
+    count = seen.sum(-1).astype(root.dtype)
+    series = [
+        jnp.sum(jnp.log(jnp.abs(scene.delays_m[..., 0]) + 1), -1) / jnp.maximum(count, 1),
+        -jnp.log(final.weight[CODE].sum(-1) + 1e-2) / 2,
+        jnp.log(jnp.sum((final.belief.mean - robust.belief.mean)[:, :2] ** 2, -1) + 1) / 2,
+    ]
+    lasting = timeline.mean("signs", jnp.stack(series, -1), count[:, None], kept(epochs.step_s, _SIGN_MEMORY_S))
+    # Capped, since beyond it the filter's own covariance speaks.
+    sigma = jnp.log(jnp.clip(jnp.sum(root**2, (1, 2)), 0.04, 100)) / 2
+    return jnp.concatenate([sigma[:, None], lasting], -1)
+
+
+def advised_rounds(
+    parameters: Parameters, epochs: Epochs, robust: Round, memory: list[Memory] | None = None, *, forward_only: bool
+) -> tuple[Result, Float[Array, "epoch 3"], list[Memory]]:
+    """The result after the last round of `robust`, the velocity, and the memory of a forward-only run."""
+    last, timelines = robust, [Timeline(forward_only, before) for before in memory or [None] * ADVISED_ROUNDS]
+    for timeline in timelines:
+        scene = describe(parameters.settings, epochs, last, timeline)
+        each = jax.lax.map(lambda weights, scene=scene: advise(weights, epochs, scene), parameters.members)
+        plan = amend(scene, jax.tree.map(lambda x: x.mean(0), each))
+        last = follow_plan(epochs, plan, timeline)
+    mean, root = last.belief.mean, last.belief.root[:, :3]
+    signs = _signs(epochs, scene, last, robust, timeline)
+    result = Result(mean[:, :3], jnp.moveaxis(last.weight, 0, -1), plan.delay_m, matmul(root, root.mT), signs)
+    return result, mean[:, 3:6], [timeline.after for timeline in timelines]
+
+
+def solve_learned(
+    parameters: Parameters, epochs: Epochs, memory: tuple[Memory, list[Memory]] | None = None, *, forward_only: bool
+) -> tuple[Result, Float[Array, "epoch 3"], tuple[Memory, list[Memory]]]:
+    """The result, the velocity, and the memory from which a forward-only run can go on to later epochs."""
+    before = memory or (None, None)
+    robust, first = run_rounds(parameters.settings, epochs, before[0], forward_only=forward_only)
+    result, velocity_mps, second = advised_rounds(parameters, epochs, robust, before[1], forward_only=forward_only)
+    return result, velocity_mps, (first, second)

@@ -19,7 +19,7 @@ from gnssjax.simulate.study import study_accuracy, synthetic_study
 ROWS = 1_000_000
 SEARCH_S = 300
 GRID = sorted(
-    itertools.product((500, 1500, 4500, 13_500), (5000, 20_000), (0.03,)),  # steps, batch, first learning rate
+    itertools.product((1500, 3000, 4500, 13_500), (5000, 20_000), (0.03, 0.1)),  # steps, batch, first learning rate
     key=lambda setting: setting[0] * (setting[1] + 5000),
 )
 RATE_DECAY = 0.01  # over the whole run

@@ -31,7 +31,7 @@ def scale_error(model, table):
 def test_a_million_rows_of_the_study():
     table = synthetic_study(seed=0)
     accuracy = study_accuracy(table, fit(table, key=jax.random.key(0)).predict(table))
-    assert (accuracy["median_width"] <= [0.005, 0.0033, 3.5]).all()
+    assert (accuracy["median_width"] <= [0.005, 0.0033, 3.4]).all()
     assert (accuracy["covered_percent"] >= 97).all()
 
 

@@ -13,7 +13,7 @@ from bench.common import data_folder, show
 
 _PACKAGES = "gnssjax jax numpyro flax pandas pyarrow torch torch-geometric pyro-ppl pyrtklib georinex gnssmultipath"
 _TRAINERS = ("pretrain_", "train_", "tune_")  # these rewrite the weights and settings that ship in the package
-_MORE_RUNS = {"positioning": [["scores", "test"]]}
+_MORE_RUNS = {"positioning": [["scores", "test"]], "learned": [["bounds"], ["faults"], ["cities"]]}
 
 
 def benchmarks():

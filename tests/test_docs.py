@@ -27,6 +27,7 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$|(?<=\n\n)((?:    [^\n]*\n)+)", re.MUL
 # Installing, testing and benchmarks; and several hosts, which tests/training runs on this one.
 NOT_RUN = re.compile(r"\bpip |\bgit |\bvenv\b|\bpytest\b|\.ci/run|python -m bench|^cd |^export |--coordinator")
 NOT_CODE = ("β | τ²", "files ──")  # how a formula and a diagram begin
+TRAINING = re.compile(r"^gnssjax train [^#]*")  # in full it would take many minutes
 START_S = 1_388_145_600.0  # 2024-01-01 12:00
 RUN = """
 import json, subprocess, sys
@@ -47,6 +48,7 @@ def blocks(text):
         elif language in ("", "sh", "bash", "console") and not code.startswith(NOT_CODE):
             lines = code.replace("\\\n", " ").splitlines()
             lines = [line[2:] for line in lines if line.startswith("$ ")] or lines
+            lines = [TRAINING.sub(r"\g<0> --steps 6 ", line) for line in lines]
             found += [("sh", line) for line in lines if line.strip() and not NOT_RUN.search(line)]
     return found
 

@@ -54,3 +54,9 @@ def dot(a: Floats, b: Floats) -> Floats:
 def length(vector: Floats) -> Floats:
     """Lengths of vectors; several times faster than `np.linalg.norm` on many short ones."""
     return np.sqrt(dot(vector, vector))
+
+
+def east_north_m(lat_deg: ArrayLike, lon_deg: ArrayLike, origin_deg: tuple[float, float]) -> Floats:
+    """[east and north, point] about an origin's latitude and longitude, for a map. Heights play no part."""
+    level_m = geodetic_to_ecef(np.asarray(lat_deg), np.asarray(lon_deg), np.zeros(np.shape(lat_deg)))
+    return enu_axes(*origin_deg)[:2] @ (level_m - geodetic_to_ecef(*origin_deg, 0.0)).T

@@ -111,7 +111,8 @@ def _undo_hatanaka(compact: bytes, path: PathLike) -> tuple[bytes, bool]:
         if not done.returncode and not done.stderr:
             return done.stdout, False
         if b"truncated" not in done.stderr or b"END OF HEADER" not in done.stdout:
-            raise _damaged(path, ascii(done.stderr.decode("latin-1").partition("\n")[0].split(":", 1)[-1])[1:-1])
+            reason = done.stderr.decode("ascii", "replace").partition("\n")[0]
+            raise _damaged(path, reason.removeprefix("ERROR").strip(" :.\r").replace(" :", ":"))
     return done.stdout, True
 
 

@@ -16,3 +16,8 @@ from .sky import sky_rms as sky_rms
 from .surfaces import plot_basis as plot_basis
 from .surfaces import plot_surfaces as plot_surfaces
 from .survey import survey_page as survey_page
+from .track import plot_error_distribution as plot_error_distribution
+from .track import plot_errors_over_time as plot_errors_over_time
+from .track import plot_track as plot_track
+from .track import plot_trust as plot_trust
+from .track import track_page as track_page

@@ -11,20 +11,20 @@ from matplotlib.figure import Figure
 
 from gnssjax.autoencoder.assessment import Assessment
 from gnssjax.autoencoder.model import AutoEncoder
-from gnssjax.gnss.frames import enu_axes, geodetic_to_ecef
+from gnssjax.gnss.frames import east_north_m
 from gnssjax.io.files import PathLike
 from gnssjax.positioning.metrics import gsdc_score_m, track_errors
 from gnssjax.regression.model import ErrorModel
 from gnssjax.report import figures
-from gnssjax.report.figures import BLUE, GREY, INK, LIGHT_BLUE, ORANGE, tidy
+from gnssjax.report.figures import BLUE, INK, LIGHT_BLUE, ORANGE, tidy
 from gnssjax.report.latent import plot_latent
 from gnssjax.report.page import Section, Table, Verdict, embed, write_page
 from gnssjax.report.sky import draw_sky, sky_panels, sky_rms
 from gnssjax.report.surfaces import plot_surfaces
 from gnssjax.report.survey_verdict import site_verdict
+from gnssjax.report.track import plot_errors_over_time, plot_trust
 from gnssjax.simulate.recording import Recording
 
-_COLOURS = (ORANGE, BLUE)
 _CLOSE_UP_M = 130
 _DRIVE = "simulated/drive.obs simulated/drive.nav --truth simulated/drive_truth.csv"
 ORIGIN = (37.4, -122.1, 10.0)
@@ -36,6 +36,7 @@ class Results(NamedTuple):
 
     drive: Recording
     tracks: Mapping[str, pd.DataFrame]
+    weights: pd.DataFrame
     errors: pd.DataFrame
     model: ErrorModel
     sites: Sequence[Assessment]
@@ -66,15 +67,13 @@ def _draw_site(panel: Axes, site: Assessment, title: str) -> None:
 
 def _draw_streets(panel: Axes, drive: Recording, tracks: Mapping[str, pd.DataFrame]) -> None:
     """The tracks among the walls, around the stretch that winds most."""
-
-    def east_north_m(track: pd.DataFrame) -> np.ndarray:
-        position_m = geodetic_to_ecef(*track[["lat_deg", "lon_deg", "height_m"]].to_numpy().T)
-        return (enu_axes(*ORIGIN[:2]) @ (position_m - geodetic_to_ecef(*ORIGIN)).T)[:2]
-
-    true_m, (baseline, best) = east_north_m(drive.truth), tracks.items()
+    true_m, baseline_m, best_m = (
+        east_north_m(track["lat_deg"], track["lon_deg"], ORIGIN[:2]) for track in (drive.truth, *tracks.values())
+    )
+    baseline, best = tracks
     panel.add_collection(LineCollection(list(drive.walls[:, :4].reshape(-1, 2, 2)), colors="#c3cad3", linewidths=1.5))
-    panel.plot(*east_north_m(baseline[1]), ".-", color=ORANGE, markersize=4, linewidth=0.5, label=baseline[0])
-    panel.plot(*east_north_m(best[1]), color=BLUE, linewidth=2.5, label=best[0])
+    panel.plot(*baseline_m, ".-", color=ORANGE, markersize=4, linewidth=0.5, label=baseline)
+    panel.plot(*best_m, color=BLUE, linewidth=2.5, label=best)
     panel.plot(*true_m, color=INK, linewidth=0.8, linestyle="--", label="truth")
     near = np.abs(true_m[:, :, None] - true_m[:, None]).max(axis=0) < 0.8 * _CLOSE_UP_M
     shown_m = true_m[:, near[np.argmax(near @ np.hypot(*np.gradient(true_m, axis=1)))]]
@@ -131,16 +130,6 @@ def _sites(results: Results) -> Section:
 
 
 def _track(results: Results, errors: Mapping[str, pd.DataFrame]) -> Section:
-    figure = figures.new_figure(2.8)
-    panel = tidy(figure.subplots(), xlabel="time (minutes)", ylabel="horizontal error (m)", yscale="log")
-    start_s = results.drive.truth["gps_time_s"].iloc[0]
-    for (name, own), colour in zip(errors.items(), _COLOURS, strict=True):
-        panel.plot((own["gps_time_s"] - start_s) / 60, own["horizontal_m"], color=colour, linewidth=1, label=name)
-    if "bound95_m" in (best := results.tracks["gnssjax"]):
-        panel.plot((best["gps_time_s"] - start_s) / 60, best["bound95_m"], "--", color=GREY, label="its 95% bound")
-    panel.yaxis.set_major_formatter("{x:g}")
-    panel.set_ylim(bottom=0.05)
-    figure.legend(loc="outside upper right", ncols=3, frameon=False)
     rows = [
         {"Track": name}
         | {f"Horizontal error (m): {share}%": f"{np.percentile(own['horizontal_m'], share):.1f}" for share in (50, 95)}
@@ -150,9 +139,10 @@ def _track(results: Results, errors: Mapping[str, pd.DataFrame]) -> Section:
         "Where was it?",
         [
             "The same drive, by each epoch's own least squares and by the default method. Neither sees the truth.",
-            embed(figure, "Errors over time"),
             Table(rows),
-            _try(f"position {_DRIVE} -o track.csv", "the track and its scores"),
+            embed(plot_errors_over_time(results.tracks["gnssjax"], errors["gnssjax"]), "Error and bound"),
+            embed(plot_trust(results.weights), "Trust", "A graph network decides how far to trust each signal."),
+            _try(f"position {_DRIVE} -o track.csv --report track.html", "the whole report"),
         ],
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from gnssjax.regression.axes import Axis
 from gnssjax.regression.diagnostics.sample import Sample, sample_of
@@ -77,6 +77,7 @@ def draw_slice(panel: Axes, axis: Axis, line: pd.DataFrame, name: str, true: pd.
     if _spans_decades(line, name):
         panel.set_yscale("log")
         panel.yaxis.set_major_formatter("{x:g}")
+        panel.yaxis.set_minor_formatter(LogFormatter())
     covariate_axis(panel, "x", axis)
 
 

@@ -8,6 +8,7 @@ from .inputs import read_drive as read_drive
 from .inputs import read_inputs as read_inputs
 from .inputs import read_measurements as read_measurements
 from .loading import load as load
+from .position import find_solution as find_solution
 from .position import find_track as find_track
 from .sites import read_sites as read_sites
 from .survey import survey_sites as survey_sites

@@ -19,7 +19,7 @@ from gnssjax.simulate import (
     write_recording,
 )
 from gnssjax.workflows.errors import error_table
-from gnssjax.workflows.position import find_track
+from gnssjax.workflows.position import find_solution, find_track
 from gnssjax.workflows.survey import survey_sites
 
 _WALL = (-30, 8, 30, 8, 10)  # 10 m high, 8 m north of the antenna
@@ -42,8 +42,9 @@ def run_demo(folder: PathLike, *, progress: Callable[[str], None] = lambda task:
     drive = simulate_drive(seed=0, city="urban", receiver="phone", duration_s=900, origin=ORIGIN)
     *files, truth = write_recording(drive, logs, "drive")
     progress("Positioning")
-    tracks = {"least squares": find_track(files, "wls"), "gnssjax": find_track(files)}
-    write_track(tracks["gnssjax"], folder / "track.csv")
+    track, weights = find_solution(files)
+    tracks = {"least squares": find_track(files, "wls"), "gnssjax": track}
+    write_track(track, folder / "track.csv")
 
     progress("Fitting the phone's errors")
     errors = error_table(files, truth, signals=["G1C"])
@@ -66,5 +67,5 @@ def run_demo(folder: PathLike, *, progress: Callable[[str], None] = lambda task:
     surfaces = plot_surfaces(study, table, truth=study_truth)
     with atomic_path(folder / "surfaces.png") as scratch:
         surfaces.savefig(scratch, dpi=110)
-    results = Results(drive, tracks, errors, model, sites, load_pretrained(), surfaces, accuracy)
+    results = Results(drive, tracks, weights, errors, model, sites, load_pretrained(), surfaces, accuracy)
     return Demo(folder / "demo.html", demo_page(results, folder / "demo.html"))

@@ -34,7 +34,8 @@ def standardisation(y: Floats) -> tuple[float, float]:
 
 def _discount(problem: Problem, mode: Mode, tiled_rows: np.ndarray, arcs: Sequences) -> tuple[Problem, Mode]:
     """Weigh the rows down by their correlation. A smoother fit shows more of it, so repeat until it settles."""
-    for _ in range(4):
+    for _ in range(5):
+        mode = find_mode(problem, mode.expansion.weights + mode.step, mode.tau_squared, rough=True)
         scores = np.empty((len(mode.step), problem.tiles.count.sum()), np.float32)
         tiled = np.concatenate(mode.expansion.scores)[: len(tiled_rows)]
         real = np.arange(tiled_rows.shape[1]) < problem.tiles.count[:, None]
@@ -44,7 +45,6 @@ def _discount(problem: Problem, mode: Mode, tiled_rows: np.ndarray, arcs: Sequen
         if np.all(row_weights > 0.9 * np.array(problem.row_weights)):
             break
         problem = problem._replace(row_weights=tuple(row_weights.tolist()))
-        mode = find_mode(problem, mode.expansion.weights + mode.step, mode.tau_squared)
     return problem, mode
 
 
@@ -72,9 +72,9 @@ def fit_surface(
     flat = np.repeat(prior_means(family)[:, None], lattice.size, axis=1)
     few = problem._replace(tiles=tiles.thinned(_ROUGH_TILES))
     mode = find_mode(few, flat, np.full(len(flat), _FIRST_TAU_SQUARED), rough=True)
-    mode = find_mode(problem, mode.expansion.weights + mode.step, mode.tau_squared)
     if arcs is not None:
         problem, mode = _discount(problem, mode, tiled_rows, arcs)
+    mode = find_mode(problem, mode.expansion.weights + mode.step, mode.tau_squared)
     posterior = run_svi(problem, mode, rng)
 
     # The splines sum to one, so the response's units can be put back into the weights.

@@ -14,8 +14,10 @@ from gnssjax.regression.likelihood import Expansion, expand
 from gnssjax.regression.tiles import Tiles
 
 _MOST_PASSES = 150
+_NEAR = 20.0  # squared posterior standard deviations, over all the weights
 _PROBES = 32
 _LARGEST_STEP = 2.0  # in any weight but the location's
+_LEAST_TAU_SQUARED = 0.05  # but for the location: a rougher start lets the shape follow single rows
 _ROUNDING = 1e-6  # float32 error of the information, relative to its diagonal
 
 
@@ -41,7 +43,7 @@ class Problem(NamedTuple):
 
 
 class Mode(NamedTuple):
-    expansion: Expansion  # with the observed information, and without the row weights
+    expansion: Expansion  # without the row weights; its information is the observed one unless the climb was rough
     tau_squared: Floats
     cholesky: Floats  # lower, of the posterior precision
     step: Floats  # from the expansion's weights to the mode
@@ -53,9 +55,10 @@ def _white(problem: Problem, weights: Floats) -> Floats:
     return (gmrf_operator(problem.lattice) @ (weights - prior_means(problem.family)[:, None]).T).T
 
 
-def _gain(problem: Problem, mode: Mode, here: Expansion, there: Expansion) -> float:
+def _gain(problem: Problem, mode: Mode, there: Expansion) -> float:
     """The rise in log posterior. The location's part, which weighs less, comes from the trapezoid rule."""
     (location, rest), size = problem.row_weights, problem.lattice.size
+    here = mode.expansion
     from_location = (here.gradient + there.gradient)[:size] @ (there.weights - here.weights)[0] / 2
     rougher = np.sum(_white(problem, there.weights) ** 2 - _white(problem, here.weights) ** 2, axis=1)
     likelier = rest * (there.value - here.value) - (rest - location) * from_location
@@ -78,7 +81,8 @@ def _newton(problem: Problem, expansion: Expansion, tau_squared: Floats) -> tupl
     # Where rows are few, the joint mode runs the location through them and takes the scale to zero. Integrating the
     # location out, as REML does, pushes the log scale back up by the location's leverage.
     inverse = scipy.linalg.cho_solve((cholesky[:size, :size], True), unit.toarray(), check_finite=False)
-    leverage = np.clip(1 - tau_squared[0] * np.diag(inverse), 0, 1)
+    by_knot, rows = np.clip(1 - tau_squared[0] * np.diag(inverse), 0, 1), expansion.information[:size, :size]
+    leverage = rows @ (by_knot / (np.abs(rows).sum(axis=1) + 1e-9))  # shared out to the rows, so it pushes only there
     gradient[size : 2 * size] += leverage
     step = scipy.linalg.cho_solve((cholesky, True), gradient, check_finite=False)
 
@@ -100,9 +104,9 @@ def find_mode(problem: Problem, weights: Floats, tau_squared: Floats, *, rough: 
     def look(weights: Floats, observed: bool) -> Expansion:
         return expand(problem.family, problem.lattice, problem.spread, problem.tiles, weights, observed=observed)
 
-    observed = not rough
+    observed, mode, distance = not rough, None, np.inf
     here = look(weights, observed)
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MOST_PASSES // (3 if rough else 1)):
         if not np.isfinite(here.value):
             break
         try:
@@ -112,18 +116,21 @@ def find_mode(problem: Problem, weights: Floats, tau_squared: Floats, *, rough: 
                 break
             mode, distance = _newton(problem, look(here.weights, False), tau_squared)
         length = min(1.0, _LARGEST_STEP / max(np.abs(mode.step[1:]).max(), 1e-9))
-        roughness = np.sum(_white(problem, here.weights + length * mode.step) ** 2, axis=1)
+        mode = mode._replace(expansion=here, step=length * mode.step)
+        roughness = np.sum(_white(problem, here.weights + mode.step) ** 2, axis=1)
         updated = (mode.freedom + 2 * problem.prior_shapes) / (roughness + 2 * TAU_SQUARED_RATE)
+        updated[1:] = np.maximum(updated[1:], _LEAST_TAU_SQUARED)
         drift = np.abs(np.log(updated / tau_squared)).max()
-        if (distance < 20 and drift < 0.3) if rough else (distance < 1 and drift < 0.1):
-            return mode._replace(expansion=here, step=length * mode.step)
-
-        for _ in range(12):
-            there = look(here.weights + length * mode.step, observed)
-            if _gain(problem, mode, here, there) > length * distance / 10 - 0.01 - 1e-7 * abs(here.value):
+        if (distance < _NEAR and drift < 0.3) if rough else (distance < 1 and drift < 0.1):
+            return mode
+        for share in 3.0 ** -np.arange(12):
+            there = look(here.weights + share * mode.step, observed)
+            if _gain(problem, mode, there) > share * length * distance / 10 - 0.01 - 1e-7 * abs(here.value):
                 break
-            length /= 3
         else:
             break
         here, tau_squared = there, updated
-    raise ConvergenceError("the search for the posterior mode did not settle")
+    # This is only a start, and the next stage has its own test of convergence.
+    if mode is None or not (rough or distance < _NEAR):
+        raise ConvergenceError("the search for the posterior mode did not settle")
+    return mode._replace(step=0 * mode.step)

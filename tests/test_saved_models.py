@@ -11,6 +11,7 @@ import pytest
 
 import gnssjax
 from gnssjax import io, simulate
+from gnssjax.gnss import measure
 from gnssjax.io.model_file import read_model_file
 from gnssjax.workflows.loading import _STORAGE
 
@@ -19,8 +20,10 @@ DRIVE = [FOLDER / "drive.obs.gz", FOLDER / "drive.nav.gz"]
 ROWS = pd.DataFrame({"cn0_dbhz": [38, 45, 52, 90], "window_consistency_m": 0.4, "error_m": [-0.3, 0, 0.4, 1]})
 
 
-def drive():
-    return simulate.simulate_drive(seed=0, city="suburb", receiver=simulate.Receiver(("G1C",)), duration_s=40)
+def drive(seed=0, duration_s=40):
+    return simulate.simulate_drive(
+        seed=seed, city="suburb", receiver=simulate.Receiver(("G1C",)), duration_s=duration_s
+    )
 
 
 def make_regression():
@@ -40,8 +43,22 @@ def make_network():
     return mohanty.fit(architecture, examples, key=0, steps=100, batch_size=2, learning_rate=0.01)
 
 
+def make_learned():
+    from gnssjax.positioning.learned import examples, recipe
+
+    drives = [drive(seed, 200) for seed in range(3)]
+    drives = [examples.Drive("simulated", *measure(one.observations, one.orbits), one.truth) for one in drives]
+    return first_network(recipe.fit(drives, range(3), key=0, steps=12))
+
+
+def first_network(model):
+    """One network is a third of the file."""
+    parts = model.smoothed, model.forward
+    return type(model)(*(part._replace(members={k: x[:1] for k, x in part.members.items()}) for part in parts))
+
+
 def track(model):
-    found = gnssjax.workflows.find_track(DRIVE, model=model)[::8].drop(columns="gps_time_s").reset_index(drop=True)
+    found = gnssjax.workflows.find_track(DRIVE, model=model)[::8].filter(regex="_deg$|_m$").reset_index(drop=True)
     return found.assign(lat_deg=(found["lat_deg"] - 37.4) * 1e5, lon_deg=(found["lon_deg"] + 122.1) * 1e5)  # about m
 
 
@@ -50,6 +67,7 @@ KINDS = {
     "regression": (make_regression, lambda model: model.predict(ROWS).assign(log_prob=model.log_prob(ROWS)), 1e-6),
     "autoencoder": (make_autoencoder, lambda model: model.encode(ROWS[:3]).join(model.reconstruct(ROWS[:3])), 1e-3),
     "network": (make_network, track, 0.02),
+    "learned": (make_learned, track, 0.05),
 }
 
 

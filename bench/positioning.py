@@ -1,4 +1,4 @@
-"""The classical methods' scores, and their speed against RTKLIB and gnss_lib_py.
+"""The methods' scores, and the classical ones' speed against RTKLIB and gnss_lib_py.
 
 python -m bench.positioning scores [train|test]
 python -m bench.positioning speed
@@ -29,7 +29,9 @@ from gnssjax.workflows.position import find_track
 
 URBAN = ("beijing-downtown", "hongkong-tst-2019", "beijing-street", "hongkong-tst-2021-ublox.f9p.splitter")
 # Single point with fault exclusion, broadcast atmosphere and every constellation.
-RTKLIB_OPTIONS = "pos1-posopt5=on\npos1-ionoopt=brdc\npos1-tropopt=saas\npos1-navsys=61\npos1-elmask=10\n"
+RTKLIB_OPTIONS = (
+    "pos1-posopt5=on\npos1-ionoopt=brdc\npos1-tropopt=saas\npos1-navsys=61\npos1-elmask=10\nout-timeform=tow\n"
+)
 
 
 def scores(split):
@@ -46,20 +48,25 @@ def scores(split):
 
 def warm_seconds(files):
     logging.disable(logging.WARNING)
-    find_track(files)
-    return best_seconds(find_track, files)
+    find_track(files, "robust")
+    return best_seconds(find_track, files, "robust")
 
 
-def against_rtklib(drive, folder):
-    """Both programs read the same uncompressed files."""
+def rtklib_command(drive, folder):
+    """The command that writes `rtklib.pos` in the folder, and the uncompressed files there that it reads."""
     files = [folder / path.stem for path in drive.files]
     for plain, packed in zip(files, drive.files, strict=True):
         plain.write_bytes(read_bytes(packed))
     (folder / "options").write_text(RTKLIB_OPTIONS)
-    command = ["rnx2rtkp", "-k", folder / "options", "-o", folder / "rtklib.pos", *files]
+    return ["rnx2rtkp", "-k", folder / "options", "-o", folder / "rtklib.pos", *files], files
+
+
+def against_rtklib(drive, folder):
+    """Both programs read the same uncompressed files."""
+    command, files = rtklib_command(drive, folder)
     rtklib_s = best_seconds(subprocess.run, command, check=True, capture_output=True)
     ours_s, peak_mb = in_new_process(warm_seconds, files)
-    command = [sys.executable, "-m", "gnssjax", "position", *files, "-o", folder / "track.csv"]
+    command = [sys.executable, "-m", "gnssjax", "position", *files, "--method", "robust", "-o", folder / "track.csv"]
     env = os.environ | {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
     first_s, again_s = (timed(subprocess.run, command, check=True, capture_output=True, env=env)[1] for _ in range(2))
     return {

@@ -21,7 +21,7 @@ from bench.drives import drives
 from gnssjax.gnss.frames import geodetic_to_ecef
 from gnssjax.io.truth import read_truth
 from gnssjax.positioning.epochs import RATE, lay_out, local_axes, reference_track
-from gnssjax.positioning.settings import FILE, KINDS, entry, from_json, solve_offsets
+from gnssjax.positioning.settings import FILE, KINDS, entry, from_json, solve_offsets, to_json
 from gnssjax.workflows.inputs import read_drive
 
 NOISE = {
@@ -131,13 +131,8 @@ def tune(start, loaded, steps, forward_only):
     return jax.tree.map(jnp.exp, logs)
 
 
-def to_json(settings):
-    if hasattr(settings, "_asdict"):
-        return {name: to_json(value) for name, value in settings._asdict().items()}
-    return np.vectorize(lambda x: float(f"{x:.3g}"))(np.asarray(settings)).tolist()
-
-
 def store(name, settings):
+    settings = jax.tree.map(lambda x: np.vectorize(lambda value: float(f"{value:.3g}"))(np.asarray(x)), settings)
     stored = (json.loads(FILE.read_text()) if FILE.is_file() else {}) | {name: to_json(settings)}
     text = json.dumps(dict(sorted(stored.items())), indent=2)
     FILE.write_text(re.sub(r"\[[^]]*]", lambda row: json.dumps(json.loads(row[0])), text) + "\n")

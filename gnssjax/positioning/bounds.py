@@ -16,7 +16,9 @@ Floats = NDArray[np.floating]
 
 LEVELS = np.array([0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999])
 _GAUSSIAN_RADIUS = np.sqrt(-np.log(0.05))  # of the 95% circle, in units of the root of the horizontal trace
-_LEAST_FACTOR = 1.5  # On the filter's sigma. Recordings hold few outages, where nothing else sets the bound.
+_LEAST_FACTOR = 0.3
+# Recordings hold too few outages to fit this: where the filter's sigma is over 10 m, its variance counts 3 times more.
+_OUTAGE_M, _OUTAGE_GAIN = 10.0, 3.0
 _SHRINKAGE = 0.005
 _AXES = ("east", "north", "up")
 
@@ -42,12 +44,17 @@ def _floor_m2(slopes: Floats, signs: Floats) -> Floats:
     return np.exp(2 * (slopes[0] + signs @ slopes[1:]))
 
 
+def _scaled(factor: Floats, covariance_m2: Floats) -> Floats:
+    square = (np.float64(covariance_m2[..., 0, 0] + covariance_m2[..., 1, 1]) / _OUTAGE_M**2) ** 2
+    return (factor**2 + _OUTAGE_GAIN * square / (1 + square))[..., None, None] * covariance_m2
+
+
 def bound_columns(
     calibration: Calibration, covariance_m2: Floats, signs: Floats, levels: Iterable[float] = (0.95,)
 ) -> dict[str, Floats]:
     """A track's bounds and covariances, from the filter's covariances [..., 3, 3] and the signs [..., sign]."""
     shape = np.diag([0.5, 0.5, calibration.vertical**2 / 2])
-    matrix = calibration.factor**2 * covariance_m2 + _floor_m2(calibration.slopes, signs)[..., None, None] * shape
+    matrix = _scaled(calibration.factor, covariance_m2) + _floor_m2(calibration.slopes, signs)[..., None, None] * shape
     size_m = np.sqrt(matrix[..., 0, 0] + matrix[..., 1, 1])
     columns = {
         f"bound{100 * level:g}_m": size_m * np.interp(-np.log1p(-level), -np.log1p(-LEVELS), calibration.radii)
@@ -63,14 +70,14 @@ def calibrate(covariance_m2: Floats, signs: Floats, error_m: Floats, weight: Flo
     """
     from scipy.optimize import minimize
 
-    own_m2 = np.float64(covariance_m2[:, 0, 0] + covariance_m2[:, 1, 1])
     miss_m, centre = np.hypot(*error_m.T[:2]) + 1e-3, signs.mean(0)
 
     def unpack(free: Floats) -> tuple[Floats, Floats]:
         return _LEAST_FACTOR + np.exp(free[0]), np.r_[free[1] - centre @ free[2:], free[2:]]
 
     def ratios(factor: Floats, slopes: Floats) -> Floats:
-        return miss_m / np.sqrt(factor**2 * own_m2 + _floor_m2(slopes, signs))
+        own_m2 = _scaled(factor, covariance_m2)
+        return miss_m / np.sqrt(own_m2[:, 0, 0] + own_m2[:, 1, 1] + _floor_m2(slopes, signs))
 
     def pinball(free: Floats) -> float:
         excess = np.log(ratios(*unpack(free)) / _GAUSSIAN_RADIUS)
@@ -82,8 +89,8 @@ def calibrate(covariance_m2: Floats, signs: Floats, error_m: Floats, weight: Flo
     radii = np.quantile(ratios(factor, slopes), LEVELS)
     # The covariance takes the scale at which its Gaussian 95% circle is the bound.
     scale = radii[LEVELS == 0.95][0] / _GAUSSIAN_RADIUS
-    factor, slopes[0] = max(factor * scale, _LEAST_FACTOR), slopes[0] + np.log(scale)
-    spare_m2 = (error_m[:, 2] / 1.96) ** 2 - factor**2 * covariance_m2[:, 2, 2]
+    factor, slopes[0] = factor * scale, slopes[0] + np.log(scale)
+    spare_m2 = (error_m[:, 2] / 1.96) ** 2 - _scaled(factor, covariance_m2)[:, 2, 2]
     needed = (2 * spare_m2 / _floor_m2(slopes, signs))[np.isfinite(spare_m2)]
     vertical = np.sqrt(max(np.quantile(needed, 0.95), 1)) if len(needed) else 3.0
     return Calibration(*(np.asarray(x, np.float32) for x in (factor, slopes, vertical, radii / scale)))

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from gnssjax.positioning.clocks import group_means, less_clock, stack_rows, without_clock, without_group_clocks
 from gnssjax.positioning.epochs import CARRIER, CODE, RATE, Epochs
-from gnssjax.positioning.kalman import Gaussian, matmul, whiten
+from gnssjax.positioning.kalman import Gaussian, matmul, matvec, whiten
 from gnssjax.positioning.motion import blank, estimate, residuals
 from gnssjax.positioning.noise import Noise, log_scales
 from gnssjax.positioning.windows import Memory, Timeline, kept
 
 ROUNDS = 7
-FEWEST_SIGNALS = 4  # With fewer, the last round's velocity is a guess, and no stop is believed.
+_LEAST_SPREAD = 1e-4  # The determinant of the scatter of the lines of sight, which is 0 for three satellites.
 _STRAY_M = 20.0  # The first round has no track yet, and distrusts ranges this far from their group's median.
 _FREE_CLOCK_M2 = 1e10
 _BIAS_MEMORY_S = 600.0
@@ -145,12 +145,20 @@ def _acceleration_root(driving: Driving, epochs: Epochs, velocity: Array, severi
     return jnp.where(severity > 0, root, jnp.diag(0.3 + flat))
 
 
+def has_geometry(epochs: Epochs) -> Bool[Array, " epoch"]:
+    """Whether each epoch's satellites could fix a position."""
+    seen = epochs.valid.any(0).astype(epochs.design.dtype)
+    sights = less_clock(jnp.moveaxis(epochs.design, -1, 0), seen).swapaxes(0, 1) * seen[:, None]
+    scatter = matmul(sights, sights.mT)
+    return matvec(scatter[:, :1], jnp.cross(scatter[:, 1], scatter[:, 2]))[:, 0] > _LEAST_SPREAD
+
+
 def _stillness(driving: Driving, epochs: Epochs, velocity: Array, severity: Array) -> Array:
     """What is known of the velocity without measurements: it is nearly level, and often exactly zero."""
     square = jnp.sum(velocity[:, :2] ** 2, -1)
     measured = (epochs.valid[RATE:].sum(-1).max(0) >= 5).astype(int)
     stopped = (1 + square / driving.stop_mps[measured] ** 2) ** -3 / driving.stop_sigma_mps[measured] ** 2
-    stopped *= epochs.valid.sum(-1).max(0) >= FEWEST_SIGNALS
+    stopped *= has_geometry(epochs)  # In an outage the last round's velocity is a guess.
     level = 1 / (driving.climb_mps**2 + driving.grade**2 * square + velocity[:, 2] ** 2)
     return severity * jnp.stack([stopped, stopped, stopped + level], -1)
 

@@ -136,15 +136,15 @@ def _lay_out(
     axes = enu_axes(*ecef_to_geodetic(reference_m)[:2])
     stated = ("cn0_dbhz", "pseudorange_sigma_m", "model_scale_m", "model_df")
     epochs = Epochs(
-        np.float32([step_s]),
-        np.float32([axes @ moved_m]),
+        np.array([step_s], np.float32),
+        np.array([axes @ moved_m], np.float32),
         spread(-axes @ sight.T).T[None],
         spread(residual)[:, None],
         spread(np.isfinite(residual), dtype=bool)[:, None],
         same_pass[None],
         spread(np.arange(groups)[:, None] == group).T,
         spread(residual[CODE] - median_m[group])[None],
-        np.float32([bias_m]),
+        np.array([bias_m], np.float32),
         spread(is_wide_band(column("frequency_hz")), dtype=bool)[None],
         spread(np.array([name[0][0] == "R" for name in names], bool)[placed], dtype=bool)[None],
         *spread(np.stack([column(name) for name in stated]))[:, None],
@@ -205,8 +205,8 @@ def step(state: StreamState, time_s: float, measurements: Mapping[str, Any] | An
         raise ConvergenceError(f"The filter found no finite position at {time_s} s. Go on from the last state.")
     axes = enu_axes(*ecef_to_geodetic(reference_m)[:2])
     position_m = reference_m + offset_m @ axes
-    row = dict(zip(("lat_deg", "lon_deg", "height_m"), ecef_to_geodetic(position_m), strict=True))
+    row: dict[str, Any] = dict(zip(("lat_deg", "lon_deg", "height_m"), ecef_to_geodetic(position_m), strict=True))
     row |= bound_columns(state.model.forward.calibration, covariance_m2, signs, state.levels)
     row = {"gps_time_s": time_s} | {name: float(value) for name, value in row.items()} | {"signals": count}
     now = memory, time_s, reference_m, position_m, velocity_mps @ axes, row["bound95_m"]
-    return StreamState(*state[:3], lanes, *now, state.left_out + len(names) - count), row
+    return StreamState._make((*state[:3], lanes, *now, state.left_out + len(names) - count)), row

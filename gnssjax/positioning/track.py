@@ -118,7 +118,7 @@ def solve(
 def solve_track(
     measurements: pd.DataFrame, fixes: pd.DataFrame, method: str = "learned", **options: Any
 ) -> pd.DataFrame:
-    """The track of `solve`, which takes the `options`: `gps_time_s`, `lat_deg`, `lon_deg`, `height_m` and any bounds."""
+    """`gps_time_s`, `lat_deg`, `lon_deg`, `height_m` and any bounds at every epoch. The `options` are `solve`'s."""
     return solve(measurements, fixes, method, **options).track
 
 

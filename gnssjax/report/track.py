@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from gnssjax.gnss.frames import enu_axes, geodetic_to_ecef
+from gnssjax.gnss.frames import east_north_m
 from gnssjax.io.files import PathLike
 from gnssjax.positioning.metrics import coverage, gsdc_score_m, summarise, track_errors
 from gnssjax.report import figures
@@ -17,6 +17,7 @@ from gnssjax.report.page import Section, Table, Verdict, embed, write_page
 _BOUND = "bound95_m"
 _FAINTEST_TRUST = 0.003
 _MOST_LISTED = 10
+_WIDE_M = 60.0
 
 
 def _plain_log(*rulers: Any) -> None:
@@ -26,23 +27,19 @@ def _plain_log(*rulers: Any) -> None:
         ruler.set_minor_formatter(NullFormatter())
 
 
-def _east_north_m(table: pd.DataFrame, origin: pd.Series) -> np.ndarray:
-    level = geodetic_to_ecef(table["lat_deg"].to_numpy(), table["lon_deg"].to_numpy(), np.zeros(len(table)))
-    start = origin["lat_deg"], origin["lon_deg"]
-    return enu_axes(*start)[:2] @ (level - geodetic_to_ecef(*start, 0.0)).T
-
-
 def plot_track(track: pd.DataFrame, truth: pd.DataFrame | None = None) -> Figure:
     """The track from above, and a close view of where its error, or else its bound, is largest."""
     figure, grid = figures.panels(1, 2, 4.8)
-    found = _east_north_m(track, track.iloc[0])
+    origin_deg = track["lat_deg"].iloc[0], track["lon_deg"].iloc[0]
+    found = east_north_m(track["lat_deg"], track["lon_deg"], origin_deg)
     worst, reach_m, title = len(track) // 2, 40.0, "Half way"
     if truth is not None:
         errors = track_errors(track, truth)
         peak = errors.loc[errors["horizontal_m"].idxmax()]
         worst = int(np.abs(track["gps_time_s"].to_numpy() - peak["gps_time_s"]).argmin())
         reach_m, title = 3 * peak["horizontal_m"], "Around the largest error"
-        true = _east_north_m(truth[truth["gps_time_s"].isin(errors["gps_time_s"])], track.iloc[0])
+        spanned = truth[truth["gps_time_s"].isin(errors["gps_time_s"])]
+        true = east_north_m(spanned["lat_deg"], spanned["lon_deg"], origin_deg)
     elif _BOUND in track:
         worst, title = int(track[_BOUND].to_numpy().argmax()), "Around the widest bound"
     for panel, heading, dot in zip(grid.flat, ("The whole track", title), ("", "."), strict=True):
@@ -75,12 +72,11 @@ def plot_errors_over_time(track: pd.DataFrame, errors: pd.DataFrame | None = Non
     if errors is not None:
         minutes = (errors["gps_time_s"] - start_s) / 60
         panel.plot(minutes, errors["horizontal_m"], ".", color=figures.ORANGE, markersize=2.5, label="horizontal error")
-    panel.set_yscale("symlog", linthresh=10, linscale=2, subs=range(2, 10))
-    figures.tidy(panel, xlabel="minutes since the start", ylabel="metres (logarithmic above 10)", ylim=(0, None))
-    top = panel.get_ylim()[1]
-    low = [tick for tick in (0, 2, 4, 6, 8) if tick <= top] if top > 3 else np.linspace(0, top, 4).round(1)
-    panel.set_yticks([*low, *(t for power in range(1, 7) for t in (10**power, 3 * 10**power) if t <= top)])
-    panel.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    if panel.get_ylim()[1] > _WIDE_M:  # as in an outage
+        panel.set_yscale("log")
+        _plain_log(panel.yaxis)
+    bottom_m = 0.5 if panel.get_yscale() == "log" else 0
+    figures.tidy(panel, xlabel="minutes since the start", ylabel="metres", ylim=(bottom_m, None))
     figure.legend(fontsize=9, ncols=2, loc="outside upper right", frameon=False, markerscale=3)
     return figure
 
@@ -121,7 +117,7 @@ def plot_trust(weights: pd.DataFrame) -> Figure:
     trust = cells["trust"].unstack().reindex(columns=range(span.max() + 1)).dropna(axis=1, how="all")
     figure = figures.new_figure(max(4.8, 0.12 * len(trust) + 1))
     sky, history = figure.add_subplot(1, 2, 1, projection="polar"), figure.add_subplot(1, 2, 2)
-    colours = {"cmap": "viridis", "norm": LogNorm(_FAINTEST_TRUST, 1, clip=True)}
+    colours: dict[str, Any] = {"cmap": "viridis", "norm": LogNorm(_FAINTEST_TRUST, 1, clip=True)}
     typical = cells["trust"].groupby("satellite", observed=True).transform(lambda x: x.rolling(30, 1, True).mean())
     turn, zenith_deg = np.radians(cells["azimuth_deg"]), 90 - cells["elevation_deg"]
     sky.scatter(turn, zenith_deg, 30, typical.clip(lower=_FAINTEST_TRUST), linewidths=0, **colours)
@@ -167,7 +163,8 @@ def _verdict(track: pd.DataFrame, errors: pd.DataFrame | None) -> Verdict:
     if errors is None:
         return Verdict("fair", "There is no truth to check this track against", points)
     p50_m, p95_m = np.percentile(errors["horizontal_m"], [50, 95])
-    score = f"Half of the errors are under {p50_m:.2f} m and 95% under {p95_m:.2f} m: GSDC score {gsdc_score_m(errors):.2f} m."
+    score = f"Half of the errors are under {p50_m:.2f} m and 95% under {p95_m:.2f} m"
+    score += f": GSDC score {gsdc_score_m(errors):.2f} m."
     if _BOUND not in errors:
         return Verdict("fair", "This method gives no error bound", [score, *points])
     covered = coverage(errors)

@@ -16,7 +16,7 @@ from gnssjax.gnss.frames import Floats, dot, ecef_to_geodetic, enu_axes, geodeti
 from gnssjax.gnss.group_delay import group_delays_m
 from gnssjax.gnss.orbits import Orbits
 from gnssjax.gnss.signals import frequency_hz
-from gnssjax.io.files import PathLike
+from gnssjax.io.files import PathLike, make_folder
 from gnssjax.io.rinex_write import write_navigation, write_observations
 from gnssjax.io.tables import write_table
 from gnssjax.simulate.constellations import simulate_orbits
@@ -107,10 +107,7 @@ def simulate_site(
 
 def write_recording(recording: Recording, folder: PathLike, name: str = "simulated") -> RecordingFiles:
     """Write `NAME.obs` and `NAME.nav` (RINEX 3.04) and `NAME_truth.csv`. The folder is made if it is missing."""
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be made ({error.strerror}). Choose another folder.") from error
+    make_folder(folder)
     files = RecordingFiles(*(Path(folder, name + ending) for ending in (".obs", ".nav", "_truth.csv")))
     rough_m = geodetic_to_ecef(*recording.truth.iloc[0, 1:]).round(-2)  # no better, or it would give the truth away
     write_observations(recording.observations, files.observations, position_m=rough_m, marker="SIMULATED")

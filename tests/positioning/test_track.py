@@ -38,11 +38,11 @@ def apart_m(track, other):
     return track_errors(track, other)["horizontal_m"].max()
 
 
-def test_each_method_beats_the_last(drive, tables):
+def test_the_filters_beat_simpler_methods(drive, tables):
     tracks = [solve_track(*tables, method) for method in METHODS]
     assert all(len(track) == drive.observations["gps_time_s"].nunique() for track in tracks)
-    wls, kalman, robust = (gsdc_score_m(track_errors(track, drive.truth)) for track in tracks)
-    assert robust < kalman < wls < 20
+    wls, kalman, robust, learned = (gsdc_score_m(track_errors(track, drive.truth)) for track in tracks)
+    assert max(learned, robust) < kalman < wls < 20
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -59,7 +59,7 @@ def test_a_millisecond_clock_jump_changes_nothing(tables):
     assert apart_m(solve_track(jumped, fixes), solve_track(*tables)) < 0.005
 
 
-@pytest.mark.parametrize("method", ["kalman", "robust"])
+@pytest.mark.parametrize("method", ["kalman", "robust", "learned"])
 @pytest.mark.parametrize("error_m", [1e3, 3e5])
 def test_one_satellites_gross_error_is_ignored(drive, tables, method, error_m):
     log = drive.observations
@@ -80,7 +80,7 @@ def test_code_alone_with_an_outage(drive):
 def test_a_static_station_with_a_gap_of_half_an_hour():
     site = simulate_site(seed=0, walls=[], duration_s=7200)
     log = site.observations[~seconds(site.observations).between(3000, 4800)].reset_index(drop=True)
-    assert apart_m(solve_track(*measure(log, site.orbits)), site.truth) < 3
+    assert apart_m(solve_track(*measure(log, site.orbits), "robust"), site.truth) < 3
 
 
 def test_a_noise_model_is_used_where_it_is_supported(tables):

@@ -57,7 +57,23 @@ def test_train_then_position(cli, tmp_path):
     index, model, track = (tmp_path / name for name in ("index.csv", "sage.model", "track.csv"))
     index.write_text(f"measurements,orbits,truth\n{log},{orbits},{truth}\n")
     assert "no architecture" in cli("train", index, "--architecture", "gcn", "-o", model, fails=True).stderr
-    done = cli("train", index, "--steps", 60, "--width", 16, "--layers", 1, "--batch-size", 4, "-o", model)
+    assert "--width is for the paper" in cli("train", index, "--width", 8, "-o", model, fails=True).stderr
+    done = cli(
+        "train",
+        index,
+        "--architecture",
+        "graphsage",
+        "--steps",
+        60,
+        "--width",
+        16,
+        "--layers",
+        1,
+        "--batch-size",
+        4,
+        "-o",
+        model,
+    )
     assert "Step 60 of 60" in done.stderr
     assert gnssjax.load(model).record["best_step"] == 60
     assert not list(tmp_path.glob("*.checkpoint"))

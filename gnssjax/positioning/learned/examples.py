@@ -32,6 +32,7 @@ from gnssjax.positioning.windows import Timeline
 LENGTH, LANES = 384, 32  # One shape, so that one compilation serves every recording.
 _FARTHEST_M = 1000.0  # A reference this far from the truth teaches nothing.
 _LONGEST_ARM_M = 2.0
+_TWIST_CHANCE = 0.85
 _BY_KIND = ("residual", "valid", "weight")  # arrays whose first axis is the kind of measurement
 
 
@@ -51,6 +52,7 @@ class Example(NamedTuple):
     scene: Scene
     target_m: Float[Values, "epoch 3"]  # the truth's offset from the reference; NaN where unknown
     robust_m: Float[Values, "epoch 3"]
+    recorded: Bool[Values, ""]  # False if simulated
 
 
 class Source(NamedTuple):
@@ -59,6 +61,7 @@ class Source(NamedTuple):
     epochs: Epochs
     state: Float[Values, "epoch 3 3"]  # the antenna's offset, velocity and displacement, as nearly as they are known
     known: Bool[Values, "epoch 3"]  # where the truth gives the offset
+    recorded: bool  # False if simulated
 
 
 def true_offsets(drive: Drive, reference_m: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -86,7 +89,7 @@ def _lever_arm(error_m: NDArray, velocity_mps: NDArray) -> NDArray:
 
 
 def make_source(drive: Drive, settings: RobustSettings | None) -> Source:
-    """A recording's arrays. With `settings`, `robust` bridges the truth's gaps and finds its lever arm."""
+    """A recording's arrays. `robust` bridges the truth's gaps and finds its lever arm; a simulated one needs none."""
     time_s, reference_m = drive.fixes["gps_time_s"].to_numpy(), reference_track(drive.fixes)
     target_m, epochs = true_offsets(drive, reference_m), lay_out(drive.measurements, time_s, reference_m)[0]
     state = np.zeros((len(time_s), 3, 3), np.float32)
@@ -97,12 +100,12 @@ def make_source(drive: Drive, settings: RobustSettings | None) -> Source:
         error_m -= _lever_arm(error_m, state[:, 1])
     error_m = pd.DataFrame(error_m).interpolate(limit_direction="both").fillna(0).to_numpy()
     state += np.stack([error_m, np.gradient(error_m, time_s, axis=0), np.diff(error_m, axis=0, prepend=error_m[:1])], 1)
-    return Source(epochs, state, np.isfinite(target_m))
+    return Source(epochs, state, np.isfinite(target_m), settings is not None)
 
 
 def _cut(source: Source, rng: np.random.Generator) -> Source:
     """A random stretch that has some truth, with a random choice of its signals."""
-    epochs, state, known = source
+    epochs, state, known, recorded = source
     centre = rng.choice(np.flatnonzero(known[:, 0]))
     rows = np.clip(centre - LENGTH // 2, 0, max(len(state) - LENGTH, 0)) + np.arange(LENGTH)
     inside, rows = rows < len(state), np.minimum(rows, len(state) - 1)
@@ -126,7 +129,7 @@ def _cut(source: Source, rng: np.random.Generator) -> Source:
 
     cut = Epochs(*(take(name, np.asarray(x)) for name, x in epochs._asdict().items()))
     cut.valid[:] &= inside[:, None] & (np.arange(LANES) < len(used))
-    return Source(cut, state[rows], known[rows] & inside[:, None])
+    return Source(cut, state[rows], known[rows] & inside[:, None], recorded)
 
 
 def _twist(source: Source, rng: np.random.Generator) -> Epochs:
@@ -159,17 +162,15 @@ def _solve(settings: RobustSettings, epochs: Epochs, forward_only: bool) -> tupl
     return scene._replace(**halved), last.belief.mean[:, :3]
 
 
-def make_examples(
-    settings: RobustSettings, sources: Sequence[Source], twists: Sequence[float], *, forward_only: bool, seed: int
-) -> Example:
-    """An example from each source, stacked. `twists` has the chance for each that its sky is twisted."""
+def make_examples(settings: RobustSettings, sources: Sequence[Source], *, forward_only: bool, seed: int) -> Example:
+    """An example from each source, stacked."""
     rng, stacked = np.random.default_rng(seed), None
-    for row, (source, twist) in enumerate(zip(sources, twists, strict=True)):
+    for row, source in enumerate(sources):
         cut = _cut(source, rng)
-        epochs = _disguise(_twist(cut, rng) if rng.random() < twist else cut.epochs, rng)
+        epochs = _disguise(_twist(cut, rng) if cut.recorded and rng.random() < _TWIST_CHANCE else cut.epochs, rng)
         target_m = np.where(cut.known, cut.state[:, 0], np.nan)
         scene, robust_m = _solve(settings, epochs, forward_only)
-        example = Example(epochs, scene, target_m, robust_m)
+        example = Example(epochs, scene, target_m, robust_m, np.bool_(cut.recorded))
         stacked = stacked or jax.tree.map(lambda x: np.empty((len(sources), *x.shape), x.dtype), example)
         jax.tree.map(lambda whole, x, row=row: whole.__setitem__(row, x), stacked, example)
     assert stacked is not None
@@ -181,7 +182,7 @@ def crop(examples: Example, row: Values, first: Values, length: int) -> Example:
 
     def take(path: tuple[Any, ...], x: Values) -> Values:
         name = path[-1].name
-        if name == "group":
+        if name in ("group", "recorded"):
             return x[row]
         start, size = [0] * x.ndim, [1, *x.shape[1:]]
         axis = 2 if name in _BY_KIND else 1

@@ -97,7 +97,7 @@ def _signal_features(
         cn0,
         has_cn0 - has_sigma,
         3 * epochs.design[..., 2] + 2,
-        along,
+        2 * jnp.abs(along),  # Unsigned, or the network would learn where each truth's antenna sat on its car.
         2 * jnp.abs(across),
         epochs.wide_band,
         epochs.glonass,

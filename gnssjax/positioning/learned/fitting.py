@@ -17,7 +17,7 @@ from gnssjax.training import train
 
 WINDOW = 128  # epochs of an example that one step sees
 _SETTLING = 16  # epochs at a window's open ends, which the loss passes over
-_RESTRAINT = 0.02  # The cost of advice: where the data say little, `robust` stands.
+_RESTRAINT = 0.005  # The cost of advice: where the data say little, `robust` stands.
 _HEIGHT_SHARE = 0.1
 _WEIGHT_DECAY = 0.1
 _ROUNDS = 5
@@ -32,8 +32,9 @@ def _score(offset_m: Array, target_m: Array, counted: Array) -> Array:
 
 def example_loss(weights: Weights, example: Example, usual_m: Array, *, forward_only: bool) -> Array:
     """The log of the score against `robust`'s, each plus `usual_m`, so that bad stretches count for more than good."""
-    epochs, scene, target_m, robust_m = example
+    epochs, scene, target_m, robust_m, recorded = example
     advice = advise(weights, epochs, scene)
+    advice = advice._replace(motion=advice.motion * recorded)  # The simulator drives too evenly to learn from.
     found_m = follow_plan(epochs, amend(scene, advice), Timeline(forward_only)).belief.mean[:, :3]
     row = jnp.arange(len(target_m))
     inner = (row >= _SETTLING) & (forward_only | (row < len(row) - _SETTLING))

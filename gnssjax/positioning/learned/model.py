@@ -15,7 +15,7 @@ from gnssjax.io.model_file import ModelFile, read_model_file, write_model_file
 from gnssjax.positioning.bounds import Calibration
 from gnssjax.positioning.epochs import Epochs
 from gnssjax.positioning.learned.network import SHAPES
-from gnssjax.positioning.learned.solver import Parameters, advised_rounds
+from gnssjax.positioning.learned.solver import Parameters, advised_round
 from gnssjax.positioning.pieces import Result
 from gnssjax.positioning.robust import RobustSettings
 from gnssjax.positioning.settings import from_json, last_round, to_json
@@ -27,7 +27,7 @@ DIRECTIONS = {"smoothed": False, "forward": True}  # and whether each is forward
 
 @partial(outer_jit, static_argnames="forward_only")
 def _advise(parameters: Parameters, epochs: Epochs, robust: Any, forward_only: bool) -> Result:
-    return advised_rounds(parameters, epochs, robust, forward_only=forward_only)[0]
+    return advised_round(parameters, epochs, robust, forward_only=forward_only)[0]
 
 
 def solve_epochs(parameters: Parameters, epochs: Epochs, *, forward_only: bool) -> Result:
@@ -75,7 +75,7 @@ def restore(file: ModelFile) -> LearnedModel:
     """The model that `save` wrote."""
 
     def part(name: str) -> Parameters:
-        members = {key: file.arrays[f"{name}/{key}"] for key in SHAPES}
+        members: Any = {key: file.arrays[f"{name}/{key}"] for key in SHAPES}
         if any(members[key].shape[1:] != (rows + 1, columns) for key, (rows, columns) in SHAPES.items()):
             raise KeyError(name)
         calibration = Calibration(*(file.arrays[f"{name}/{key}"] for key in Calibration._fields))

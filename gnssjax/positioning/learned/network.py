@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from gnssjax.positioning.epochs import Epochs
 from gnssjax.positioning.kalman import matmul, matvec
 from gnssjax.positioning.learned.features import DELAYS, EPOCH_FEATURES, PUSHES, SIGNAL_FEATURES, Scene
-from gnssjax.positioning.robust import FEWEST_SIGNALS, Plan
+from gnssjax.positioning.robust import Plan, has_geometry
 
 Weights = dict[str, Array]
 
@@ -61,11 +61,10 @@ def advise(weights: Weights, epochs: Epochs, scene: Scene) -> Advice:
     whole = jax.nn.relu(dense("epoch", jnp.concatenate([scene.motion, pooled], -1)))
     heard = (nearness / (nearness.sum(-1, keepdims=True) + 0.1)) @ nodes[..., :_MESSAGE]
     nodes += jax.nn.relu(dense("own", nodes) + dense("neighbours", heard) + dense("shared", whole)[:, None])
-    signal = dense("signal_head", nodes) * present[..., None]
+    informed = has_geometry(epochs)[:, None]  # In an outage there is nothing to judge by.
+    signal = dense("signal_head", nodes) * (present * informed)[..., None]
     motion = dense("motion_head", whole + jax.nn.relu(dense("motion", whole)))
-    # In an outage there is nothing to judge the motion by.
-    informed = epochs.valid.sum(-1).max(0) >= FEWEST_SIGNALS
-    return Advice(signal[..., :3], signal[..., 3:] / 4, motion * informed[:, None] / 2)
+    return Advice(signal[..., :3], signal[..., 3:] / 4, motion * informed / 2)
 
 
 def _bounded(x: Array, most: float) -> Array:

@@ -21,10 +21,11 @@ from gnssjax.positioning.learned.solver import Parameters
 from gnssjax.positioning.pieces import solve_in_pieces
 from gnssjax.positioning.settings import solve_classical, tuned_settings
 
-FOLDS, STEPS, FINE_STEPS = 3, 800, 200
-_SIMULATED_SHARE = 0.3
-_TWIST_CHANCE = 0.8
-_MOST_EXAMPLES = 1000
+FOLDS, STEPS, FINE_STEPS = 3, 2400, 300
+_SIMULATED_SHARE = 0.12
+_FORWARD_EFFORT = 1 / 3  # of the smoothed networks' steps
+_MOST_EXAMPLES = 1100  # of about 2 MB each
+_FEWEST_CALIBRATING = 3000
 _FULL_DRIVE = 700  # epochs with truth; a recording with fewer counts for less
 
 
@@ -72,7 +73,7 @@ def summarise_errors(errors: dict[str, NDArray], calibration: Calibration) -> di
 
 def _allot(weights: NDArray, count: float) -> NDArray[np.int64]:
     """Each source's number, about `count` times in all and at least once."""
-    return np.repeat(np.arange(len(weights)), np.ceil(count * weights / (weights.sum() or 1)).astype(int))
+    return np.repeat(np.arange(len(weights)), np.ceil(count * weights / weights.sum()).astype(int))
 
 
 def fit(
@@ -108,7 +109,7 @@ def fit(
     if not all((folds != member).any() for member in range(FOLDS)):
         raise InputError("A network has no recording to train on. Give more drives, or spread them over the folds.")
     steps = (FINE_STEPS if start else STEPS) if steps is None else steps
-    learning_rate = (1e-3 if start else 5e-3) if learning_rate is None else learning_rate
+    learning_rate = (2e-3 if start else 1e-2) if learning_rate is None else learning_rate
     if not 0 < learning_rate < np.inf:
         raise InputError("The learning rate must be positive.")
     sources = []
@@ -117,16 +118,16 @@ def fit(
             sources.append(make_source(drive, tuned_settings("robust")))
         except InputError as error:
             raise InputError(f"{drive.name}: {error}") from error
-    count = min(steps * batch_size / 3, _MOST_EXAMPLES)
-    real = _allot(np.minimum([source.known[:, 0].sum() / _FULL_DRIVE for source in sources], 1) * shares, count)
-    made_up = _allot(np.ones(len(simulated)), count * _SIMULATED_SHARE / (1 - _SIMULATED_SHARE))
+    counts = np.array([source.known[:, 0].sum() for source in sources])
+    real = np.minimum(counts / _FULL_DRIVE, 1) * shares
+    made_up = np.full(len(simulated), _SIMULATED_SHARE / (1 - _SIMULATED_SHARE) * real.sum() / max(len(simulated), 1))
     sources += [make_source(drive, None) for drive in simulated]
-    chosen = [sources[i] for i in np.r_[real, len(drives) + made_up]]
-    twists = [_TWIST_CHANCE] * len(real) + [0] * len(made_up)
-    allowed = np.pad(folds[real], (0, len(made_up)), constant_values=-1) != np.arange(FOLDS)[:, None]
-    if not (recalibrated := len(set(folds) - {-1}) == FOLDS):
+    allowed = np.pad(folds, (0, len(simulated)), constant_values=-1) != np.arange(FOLDS)[:, None]
+    recalibrated = len(set(folds) - {-1}) == FOLDS and counts[folds >= 0].sum() >= _FEWEST_CALIBRATING
+    if not recalibrated:
         logging.getLogger(__name__).warning(
-            f"With under {FOLDS} drives to leave out, the bounds are not calibrated anew."
+            f"Calibrating bounds takes {FOLDS} drives and {_FEWEST_CALIBRATING:,} epochs with truth. "
+            f"The model keeps the {'starting' if start else 'shipped'} model's calibration."
         )
 
     parts, record = {}, dict[str, Any](steps=steps, trained_on=[drive.name for drive in drives])
@@ -138,13 +139,15 @@ def fit(
             part = Parameters(tuned_settings("robust", forward_only=forward_only), members)
         else:
             part = start.parameters(forward_only)
+        effort = max(round(steps * _FORWARD_EFFORT), 1) if forward_only else steps
+        chosen = _allot(np.r_[real, made_up], min(effort * batch_size / 6, _MOST_EXAMPLES))
         members = fit_members(
             part.members,
-            make_examples(part.settings, chosen, twists, forward_only=forward_only, seed=key),
-            allowed,
+            make_examples(part.settings, [sources[i] for i in chosen], forward_only=forward_only, seed=key),
+            allowed[:, chosen],
             forward_only=forward_only,
             key=train_key,
-            steps=steps,
+            steps=effort,
             batch_size=batch_size,
             learning_rate=learning_rate,
             checkpoint=checkpoint,

@@ -1,4 +1,4 @@
-"""The `learned` method on arrays: the rounds of `robust`, then rounds that take the networks' advice."""
+"""The `learned` method on arrays: the rounds of `robust`, then one that takes the networks' advice."""
 
 from typing import Any, NamedTuple
 
@@ -14,8 +14,7 @@ from gnssjax.positioning.pieces import Result
 from gnssjax.positioning.robust import RobustSettings, Round, follow_plan, run_rounds
 from gnssjax.positioning.windows import Memory, Timeline, kept
 
-ADVISED_ROUNDS = 1
-SIGNS = 4
+_HEEDED = 0.8  # of the advice: on drives left out of training, all of it gains no more and loses more often
 _SIGN_MEMORY_S = 20.0
 
 
@@ -28,7 +27,7 @@ class Parameters(NamedTuple):
 
 
 def _signs(epochs: Epochs, scene: Scene, final: Round, robust: Round, timeline: Timeline) -> Float[Array, "epoch sign"]:
-    """Logs of the filter's sigma, the ranges' residuals, their combined sigma, and how far the advice moved the track."""
+    """Logs of the filter's sigma, the code residuals, their combined sigma, and how far advice moved the track."""
     seen, root = epochs.valid[CODE], final.belief.root[:, :2]
     count = seen.sum(-1).astype(root.dtype)
     series = [
@@ -42,27 +41,26 @@ def _signs(epochs: Epochs, scene: Scene, final: Round, robust: Round, timeline: 
     return jnp.concatenate([sigma[:, None], lasting], -1)
 
 
-def advised_rounds(
-    parameters: Parameters, epochs: Epochs, robust: Round, memory: list[Memory] | None = None, *, forward_only: bool
-) -> tuple[Result, Float[Array, "epoch 3"], list[Memory]]:
+def advised_round(
+    parameters: Parameters, epochs: Epochs, robust: Round, memory: Memory | None = None, *, forward_only: bool
+) -> tuple[Result, Float[Array, "epoch 3"], Memory]:
     """The result after the last round of `robust`, the velocity, and the memory of a forward-only run."""
-    last, timelines = robust, [Timeline(forward_only, before) for before in memory or [None] * ADVISED_ROUNDS]
-    for timeline in timelines:
-        scene = describe(parameters.settings, epochs, last, timeline)
-        each = jax.lax.map(lambda weights, scene=scene: advise(weights, epochs, scene), parameters.members)
-        plan = amend(scene, jax.tree.map(lambda x: x.mean(0), each))
-        last = follow_plan(epochs, plan, timeline)
-    mean, root = last.belief.mean, last.belief.root[:, :3]
-    signs = _signs(epochs, scene, last, robust, timeline)
-    result = Result(mean[:, :3], jnp.moveaxis(last.weight, 0, -1), plan.delay_m, matmul(root, root.mT), signs)
-    return result, mean[:, 3:6], [timeline.after for timeline in timelines]
+    timeline = Timeline(forward_only, memory)
+    scene = describe(parameters.settings, epochs, robust, timeline)
+    each = jax.lax.map(lambda weights: advise(weights, epochs, scene), parameters.members)
+    plan = amend(scene, jax.tree.map(lambda x: _HEEDED * x.mean(0), each))
+    final = follow_plan(epochs, plan, timeline)
+    mean, root = final.belief.mean, final.belief.root[:, :3]
+    signs = _signs(epochs, scene, final, robust, timeline)
+    result = Result(mean[:, :3], jnp.moveaxis(final.weight, 0, -1), plan.delay_m, matmul(root, root.mT), signs)
+    return result, mean[:, 3:6], timeline.after
 
 
 def solve_learned(
-    parameters: Parameters, epochs: Epochs, memory: tuple[Memory, list[Memory]] | None = None, *, forward_only: bool
-) -> tuple[Result, Float[Array, "epoch 3"], tuple[Memory, list[Memory]]]:
+    parameters: Parameters, epochs: Epochs, memory: tuple[Memory, Memory] | None = None, *, forward_only: bool
+) -> tuple[Result, Float[Array, "epoch 3"], tuple[Memory, Memory]]:
     """The result, the velocity, and the memory from which a forward-only run can go on to later epochs."""
     before = memory or (None, None)
     robust, first = run_rounds(parameters.settings, epochs, before[0], forward_only=forward_only)
-    result, velocity_mps, second = advised_rounds(parameters, epochs, robust, before[1], forward_only=forward_only)
+    result, velocity_mps, second = advised_round(parameters, epochs, robust, before[1], forward_only=forward_only)
     return result, velocity_mps, (first, second)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gnssjax.exceptions import InputError
 
@@ -17,8 +17,9 @@ Floats = NDArray[np.floating]
 LEVELS = np.array([0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999])
 _GAUSSIAN_RADIUS = np.sqrt(-np.log(0.05))  # of the 95% circle, in units of the root of the horizontal trace
 _LEAST_FACTOR = 0.3
-# Recordings hold too few outages to fit this: where the filter's sigma is over 10 m, its variance counts 3 times more.
-_OUTAGE_M, _OUTAGE_GAIN = 10.0, 3.0
+# Recordings hold too few outages to fit these. The filter's variance is added 3 more times where its sigma is well
+# over 10 m, and 8 times where there are too few satellites for a fix.
+_WIDE_M, _WIDE_GAIN, _ADRIFT_GAIN = 10.0, 3.0, 8.0
 _SHRINKAGE = 0.005
 _AXES = ("east", "north", "up")
 
@@ -44,17 +45,25 @@ def _floor_m2(slopes: Floats, signs: Floats) -> Floats:
     return np.exp(2 * (slopes[0] + signs @ slopes[1:]))
 
 
-def _scaled(factor: Floats, covariance_m2: Floats) -> Floats:
-    square = (np.float64(covariance_m2[..., 0, 0] + covariance_m2[..., 1, 1]) / _OUTAGE_M**2) ** 2
-    return (factor**2 + _OUTAGE_GAIN * square / (1 + square))[..., None, None] * covariance_m2
+def _scaled(factor: Floats, covariance_m2: Floats, satellites: ArrayLike = 4) -> Floats:
+    square = (np.float64(covariance_m2[..., 0, 0] + covariance_m2[..., 1, 1]) / _WIDE_M**2) ** 2
+    gain = np.where(np.less(satellites, 4), _ADRIFT_GAIN, _WIDE_GAIN * square / (1 + square))
+    return (factor**2 + gain)[..., None, None] * covariance_m2
 
 
 def bound_columns(
-    calibration: Calibration, covariance_m2: Floats, signs: Floats, levels: Iterable[float] = (0.95,)
+    calibration: Calibration,
+    covariance_m2: Floats,
+    signs: Floats,
+    levels: Iterable[float] = (0.95,),
+    satellites: ArrayLike = 4,
 ) -> dict[str, Floats]:
-    """A track's bounds and covariances, from the filter's covariances [..., 3, 3] and the signs [..., sign]."""
+    """A track's bounds and covariances, from the filter's covariances [..., 3, 3], the signs and the satellites' count."""
     shape = np.diag([0.5, 0.5, calibration.vertical**2 / 2])
-    matrix = _scaled(calibration.factor, covariance_m2) + _floor_m2(calibration.slopes, signs)[..., None, None] * shape
+    matrix = (
+        _scaled(calibration.factor, covariance_m2, satellites)
+        + _floor_m2(calibration.slopes, signs)[..., None, None] * shape
+    )
     size_m = np.sqrt(matrix[..., 0, 0] + matrix[..., 1, 1])
     columns = {
         f"bound{100 * level:g}_m": size_m * np.interp(-np.log1p(-level), -np.log1p(-LEVELS), calibration.radii)

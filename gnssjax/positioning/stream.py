@@ -206,7 +206,9 @@ def step(state: StreamState, time_s: float, measurements: Mapping[str, Any] | An
     axes = enu_axes(*ecef_to_geodetic(reference_m)[:2])
     position_m = reference_m + offset_m @ axes
     row: dict[str, Any] = dict(zip(("lat_deg", "lon_deg", "height_m"), ecef_to_geodetic(position_m), strict=True))
-    row |= bound_columns(state.model.forward.calibration, covariance_m2, signs, state.levels)
+    row |= bound_columns(
+        state.model.forward.calibration, covariance_m2, signs, state.levels, len({name[0] for name in names})
+    )
     row = {"gps_time_s": time_s} | {name: float(value) for name, value in row.items()} | {"signals": count}
     now = memory, time_s, reference_m, position_m, velocity_mps @ axes, row["bound95_m"]
     return StreamState._make((*state[:3], lanes, *now, state.left_out + len(names) - count)), row

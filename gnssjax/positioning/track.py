@@ -110,7 +110,10 @@ def solve(
     position_m = reference_m + np.einsum("nij,ni->nj", local_axes(reference_m), result.offset_m)
     track = as_track(position_m, fixes, measurements)
     if method == "learned":
-        bounds = bound_columns(parameters.calibration, result.covariance_m2, result.signs, check_levels(levels))
+        satellites = measurements.groupby("epoch")["satellite"].nunique().reindex(range(len(track)), fill_value=0)
+        bounds = bound_columns(
+            parameters.calibration, result.covariance_m2, result.signs, check_levels(levels), satellites.to_numpy()
+        )
         track = track.assign(**bounds, signals=np.bincount(measurements["epoch"], minlength=len(track)))
     return Solution(track, _weight_table(measurements, result.weight, result.delay_m))
 

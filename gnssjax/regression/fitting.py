@@ -31,7 +31,7 @@ def default_covariates(table: pd.DataFrame) -> tuple[str, ...]:
     def usable(name: str) -> bool:
         return name in table.columns and table[name].notna().mean() >= 0.25
 
-    times = np.unique(numbers(table, "gps_time_s")) if "gps_time_s" in table.columns else []
+    times = np.unique(numbers(table, "gps_time_s")) if "gps_time_s" in table.columns else np.empty(0)
     slow = len(times) > 1 and np.nanmedian(np.diff(times)) > 1.5
     others = ["elevation_deg"] if slow else ["window_consistency_m", "elevation_deg"]
     return tuple(filter(usable, ["cn0_dbhz", *others]))[:2] or ("cn0_dbhz",)

@@ -58,7 +58,8 @@ def derivatives(family: Family, y: Array, eta: Sequence[Array]) -> tuple[Array, 
         return jax.jvp(lambda one: score(y, [*eta[:k], one, *eta[k + 1 :]])[1], (eta[k],), (-jnp.ones_like(y),))[1]
 
     hessian = [along(k) for k in range(len(eta))]
-    return *score(y, eta), [hessian[k][j] for j, k in pairs(family)]
+    value, gradient = score(y, eta)
+    return value, gradient, [hessian[k][j] for j, k in pairs(family)]
 
 
 def _expected_information(family: Family, eta: Sequence[Array]) -> list[Array]:

@@ -16,7 +16,8 @@ KIND = "regression"
 
 
 def save(model: ErrorModel, path: PathLike) -> None:
-    arrays, signals = {}, []
+    arrays: dict[str, np.ndarray] = {}
+    signals = []
     for number, (signal, surface) in enumerate(model.surfaces.items()):
         values: dict[str, Any] = {field.name: getattr(surface, field.name) for field in fields(surface)}
         values["axes"] = [asdict(axis) for axis in surface.axes]

@@ -126,8 +126,7 @@ def _run_round(
         state, loss = svi.stable_update(state, frame, batch)
         return state, (svi.get_params(state), loss)
 
-    _, (path, losses) = jax.lax.scan(step, state, batches)
-    return path, losses
+    return jax.lax.scan(step, state, batches)[1]
 
 
 def _draw_batches(problem: Problem, rng: np.random.Generator) -> _Batch:

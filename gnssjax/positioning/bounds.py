@@ -58,7 +58,7 @@ def bound_columns(
     levels: Iterable[float] = (0.95,),
     satellites: ArrayLike = 4,
 ) -> dict[str, Floats]:
-    """A track's bounds and covariances, from the filter's covariances [..., 3, 3], the signs and the satellites' count."""
+    """A track's bounds and covariances, from the filter's [..., 3, 3], the signs and the satellites' count."""
     shape = np.diag([0.5, 0.5, calibration.vertical**2 / 2])
     matrix = (
         _scaled(calibration.factor, covariance_m2, satellites)

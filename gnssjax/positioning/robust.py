@@ -153,12 +153,13 @@ def has_geometry(epochs: Epochs) -> Bool[Array, " epoch"]:
     return matvec(scatter[:, :1], jnp.cross(scatter[:, 1], scatter[:, 2]))[:, 0] > _LEAST_SPREAD
 
 
-def _stillness(driving: Driving, epochs: Epochs, velocity: Array, severity: Array) -> Array:
+def _stillness(driving: Driving, epochs: Epochs, velocity: Array, severity: Array, wary: bool) -> Array:
     """What is known of the velocity without measurements: it is nearly level, and often exactly zero."""
     square = jnp.sum(velocity[:, :2] ** 2, -1)
     measured = (epochs.valid[RATE:].sum(-1).max(0) >= 5).astype(int)
     stopped = (1 + square / driving.stop_mps[measured] ** 2) ** -3 / driving.stop_sigma_mps[measured] ** 2
-    stopped *= has_geometry(epochs)  # In an outage the last round's velocity is a guess.
+    if wary:
+        stopped *= has_geometry(epochs)
     level = 1 / (driving.climb_mps**2 + driving.grade**2 * square + velocity[:, 2] ** 2)
     return severity * jnp.stack([stopped, stopped, stopped + level], -1)
 
@@ -168,7 +169,7 @@ def _first_trust(epochs: Epochs) -> Array:
 
 
 def make_plan(
-    settings: RobustSettings, epochs: Epochs, last: Round, number: Array | int, timeline: Timeline
+    settings: RobustSettings, epochs: Epochs, last: Round, number: Array | int, timeline: Timeline, wary: bool
 ) -> tuple[Plan, Float[Array, "kind epoch lane"], Float[Array, "kind epoch lane"]]:
     """The plan of round `number`, with the last round's residuals and the variances expected of them."""
     tails, driving = settings.tails, settings.driving
@@ -183,7 +184,7 @@ def make_plan(
     trust = jnp.exp(change + jnp.log(tails.standing)[:, None, None] * resting)
     weight = jnp.where(number > 0, epochs.valid * trust, _first_trust(epochs)) / variance
     root = _acceleration_root(driving, epochs, velocity, severity, timeline)
-    stillness = _stillness(driving, epochs, velocity, severity)
+    stillness = _stillness(driving, epochs, velocity, severity, wary)
     plan = Plan(weight, bias_m, slack_m2, jnp.zeros_like(error[CODE]), root, jnp.zeros_like(velocity), stillness)
     return plan, error, variance
 
@@ -204,13 +205,21 @@ def follow_plan(epochs: Epochs, plan: Plan, timeline: Timeline) -> Round:
 
 
 def run_rounds(
-    settings: RobustSettings, epochs: Epochs, memory: Memory | None = None, *, forward_only: bool = False
+    settings: RobustSettings,
+    epochs: Epochs,
+    memory: Memory | None = None,
+    *,
+    forward_only: bool = False,
+    wary: bool = False,
 ) -> tuple[Round, Memory]:
-    """The last round, and the memory from which a forward-only run can go on to later epochs."""
+    """The last round, and the memory from which a forward-only run can go on to later epochs.
+
+    If `wary`, no stop is believed in an outage. That costs a little accuracy, but lets the covariance grow there.
+    """
 
     def refine(last: Round, now: tuple[Array, Memory | None]) -> tuple[Round, Memory]:
         timeline = Timeline(forward_only, now[1])
-        done = follow_plan(epochs, make_plan(settings, epochs, last, now[0], timeline)[0], timeline)
+        done = follow_plan(epochs, make_plan(settings, epochs, last, now[0], timeline, wary)[0], timeline)
         # No round needs the last one's covariance, and leaving it out spares the smoother most of its work.
         return done._replace(belief=done.belief._replace(root=last.belief.root)), timeline.after
 

@@ -52,16 +52,16 @@ def solve_offsets(
     return solve(settings, epochs, forward_only=forward_only)[0][:, :3]
 
 
-@partial(outer_jit, static_argnames="forward_only")
-def last_round(settings: RobustSettings, epochs: Epochs, forward_only: bool) -> Round:
+@partial(outer_jit, static_argnames=("forward_only", "wary"))
+def last_round(settings: RobustSettings, epochs: Epochs, forward_only: bool, wary: bool) -> Round:
     """The last round of `robust`."""
-    return run_rounds(settings, epochs, forward_only=forward_only)[0]
+    return run_rounds(settings, epochs, forward_only=forward_only, wary=wary)[0]
 
 
 def solve_classical(settings: GaussianSettings | RobustSettings, epochs: Epochs, *, forward_only: bool) -> Result:
     """The result of the method that the settings belong to."""
     if isinstance(settings, RobustSettings):
-        belief, weight = last_round(settings, epochs, forward_only)[:2]
+        belief, weight = last_round(settings, epochs, forward_only, wary=False)[:2]
         state = belief.mean
     else:
         state, weight = solve_gaussian(settings, epochs, forward_only=forward_only)

@@ -95,7 +95,7 @@ def make_source(drive: Drive, settings: RobustSettings | None) -> Source:
     state = np.zeros((len(time_s), 3, 3), np.float32)
     error_m = target_m
     if settings is not None:
-        state[:] = np.reshape(last_round(settings, epochs, False).belief.mean, (-1, 3, 3))[: len(time_s)]
+        state[:] = np.reshape(last_round(settings, epochs, False, wary=True).belief.mean, (-1, 3, 3))[: len(time_s)]
         error_m = target_m - state[:, 0]
         error_m -= _lever_arm(error_m, state[:, 1])
     error_m = pd.DataFrame(error_m).interpolate(limit_direction="both").fillna(0).to_numpy()
@@ -156,7 +156,7 @@ def _disguise(epochs: Epochs, rng: np.random.Generator) -> Epochs:
 
 @partial(outer_jit, static_argnames="forward_only")
 def _solve(settings: RobustSettings, epochs: Epochs, forward_only: bool) -> tuple[Scene, Values]:
-    last = run_rounds(settings, epochs, forward_only=forward_only)[0]
+    last = run_rounds(settings, epochs, forward_only=forward_only, wary=True)[0]
     scene = describe(settings, epochs, last, Timeline(forward_only))
     halved = {name: getattr(scene, name).astype(np.float16) for name in ("signals", "delays_m")}
     return scene._replace(**halved), last.belief.mean[:, :3]

@@ -141,7 +141,7 @@ def _motion_features(
 
 def describe(settings: RobustSettings, epochs: Epochs, last: Round, timeline: Timeline) -> Scene:
     """The scene that the track of the round `last` leaves."""
-    plan, error, variance = make_plan(settings, epochs, last, ROUNDS - 1, timeline)
+    plan, error, variance = make_plan(settings, epochs, last, ROUNDS - 1, timeline, wary=True)
     velocity = last.belief.mean[:, 3:6]
     level = velocity.at[:, 2].set(0)
     heading = level * jax.lax.rsqrt(jnp.sum(level**2, -1, keepdims=True) + 1)

@@ -31,9 +31,9 @@ def _advise(parameters: Parameters, epochs: Epochs, robust: Any, forward_only: b
 
 
 def solve_epochs(parameters: Parameters, epochs: Epochs, *, forward_only: bool) -> Result:
-    """The result of `solve_learned`, from two compiled programs, the first of which `robust` shares."""
+    """The result of `solve_learned`, from two compiled programs; training reuses the first."""
     epochs = jax.device_put(epochs)
-    robust = last_round(parameters.settings, epochs, forward_only)
+    robust = last_round(parameters.settings, epochs, forward_only, wary=True)
     return _advise(parameters._replace(calibration=None), epochs, robust, forward_only)
 
 

@@ -61,6 +61,6 @@ def solve_learned(
 ) -> tuple[Result, Float[Array, "epoch 3"], tuple[Memory, Memory]]:
     """The result, the velocity, and the memory from which a forward-only run can go on to later epochs."""
     before = memory or (None, None)
-    robust, first = run_rounds(parameters.settings, epochs, before[0], forward_only=forward_only)
+    robust, first = run_rounds(parameters.settings, epochs, before[0], forward_only=forward_only, wary=True)
     result, velocity_mps, second = advised_round(parameters, epochs, robust, before[1], forward_only=forward_only)
     return result, velocity_mps, (first, second)

@@ -18,8 +18,8 @@ LEVELS = np.array([0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999])
 _GAUSSIAN_RADIUS = np.sqrt(-np.log(0.05))  # of the 95% circle, in units of the root of the horizontal trace
 _LEAST_FACTOR = 0.3
 # Recordings hold too few outages to fit these. The filter's variance is added 3 more times where its sigma is well
-# over 10 m, and 8 times where there are too few satellites for a fix.
-_WIDE_M, _WIDE_GAIN, _ADRIFT_GAIN = 10.0, 3.0, 8.0
+# over 10 m, and 12 times where there are too few satellites for a fix.
+_WIDE_M, _WIDE_GAIN, _ADRIFT_GAIN = 10.0, 3.0, 12.0
 _SHRINKAGE = 0.005
 _AXES = ("east", "north", "up")
 

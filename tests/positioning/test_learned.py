@@ -62,11 +62,14 @@ def test_silent_networks_leave_the_robust_track(tables):
 def test_the_bound_grows_and_holds_through_an_outage(drive, forward_only, satellites):
     log = drive.observations
     spared = log["satellite"].isin(log["satellite"].value_counts().index[:satellites])
-    tables = measure(log[~between(log, 100, 160) | spared].reset_index(drop=True), drive.orbits)
-    track = solve_track(*tables, forward_only=forward_only, levels=[0.99])
-    assert len(track) == len(drive.truth) and np.isfinite(track).all(axis=None)
-    assert track["bound95_m"][130] > 3 * track["bound95_m"][[90, 200]].max()
-    assert coverage(track_errors(track, drive.truth[between(drive.truth, 100, 160)])) >= 0.9
+    covered = []
+    for start in range(15, 170, 30):
+        tables = measure(log[~between(log, start, start + 60) | spared].reset_index(drop=True), drive.orbits)
+        track = solve_track(*tables, forward_only=forward_only, levels=[0.99])
+        assert len(track) == len(drive.truth) and np.isfinite(track).all(axis=None)
+        assert track["bound95_m"][start + 30] > 3 * track["bound95_m"][[start - 5, start + 70]].max()
+        covered.append(coverage(track_errors(track, drive.truth[between(drive.truth, start, start + 60)])))
+    assert np.mean(covered) >= 0.9
     assert (track["bound99_m"] > track["bound95_m"]).all()
     assert (track["cov_east_north_m2"] ** 2 < track["cov_east_east_m2"] * track["cov_north_north_m2"]).all()
 
@@ -125,6 +128,7 @@ def test_twisting_the_sky_keeps_each_error():
     assert np.abs(both[0].design - both[1].design).max() > 0.3
 
 
+@pytest.mark.slow
 def test_training_lowers_the_loss():
     source = examples.make_source(random_drive(1), None)
     pool = examples.make_examples(load_pretrained().smoothed.settings, [source], forward_only=False, seed=0)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gnssjax.compiling import outer_jit
 from gnssjax.exceptions import ConvergenceError, InputError
-from gnssjax.gnss.frames import ecef_to_geodetic, enu_axes
+from gnssjax.gnss.frames import ecef_to_geodetic
 from gnssjax.gnss.snapshot import solve_position
 from gnssjax.positioning.bounds import bound_columns, check_levels
 from gnssjax.positioning.epochs import (
@@ -24,6 +25,7 @@ from gnssjax.positioning.epochs import (
     Epochs,
     is_wide_band,
     less_geometry,
+    local_axes,
 )
 from gnssjax.positioning.learned.model import LearnedModel, load_pretrained
 from gnssjax.positioning.learned.solver import Parameters, solve_learned
@@ -100,7 +102,7 @@ def _assign(lanes: Lanes, names: list[tuple[str, str]], time_s: float) -> tuple[
 
 
 def _lay_out(
-    state: StreamState, time_s: float, reference_m: NDArray, names: list, read: Any
+    state: StreamState, time_s: float, reference_m: NDArray, axes: NDArray, names: list, read: Any
 ) -> tuple[Epochs, Lanes, int]:
     """What `epochs.lay_out` makes of a recording, for one epoch; the new lanes; and how many signals have one."""
     lanes, lane, group, same_pass = _assign(state.lanes, names, time_s)
@@ -133,7 +135,6 @@ def _lay_out(
     bias_m = lanes.bias_m + np.clip(np.nan_to_num(news_m), -limit_m, limit_m) / np.maximum(sightings, 1)
     seen_s = lanes.seen_s.copy()
     seen_s[lane] = time_s
-    axes = enu_axes(*ecef_to_geodetic(reference_m)[:2])
     stated = ("cn0_dbhz", "pseudorange_sigma_m", "model_scale_m", "model_df")
     epochs = Epochs(
         np.array([step_s], np.float32),
@@ -181,6 +182,8 @@ def step(state: StreamState, time_s: float, measurements: Mapping[str, Any] | An
     """
     if not state.time_s < time_s < np.inf:
         raise InputError(f"The epoch at {time_s} s does not follow that at {state.time_s} s. Give epochs in order.")
+    if isinstance(measurements, pd.DataFrame):
+        measurements = pd.DataFrame(measurements)  # Without attrs, which pandas would copy for every column read.
     if len(measurements) and (absent := [name for name in _NEEDED if name not in measurements]):
         raise InputError(f"The epoch has no column {', '.join(absent)}. Give its rows of the table from `measure`.")
     names = list(zip(*(np.asarray(measurements[n]) for n in _NEEDED[:2]), strict=True)) if len(measurements) else []
@@ -193,7 +196,8 @@ def step(state: StreamState, time_s: float, measurements: Mapping[str, Any] | An
 
     if (reference_m := _reference(state, time_s, names, read)) is None:
         return state._replace(time_s=time_s), None
-    epochs, lanes, count = _lay_out(state, time_s, reference_m, names, read)
+    axes = local_axes(reference_m)
+    epochs, lanes, count = _lay_out(state, time_s, reference_m, axes, names, read)
     memory = state.memory
     if memory is None:
         memory = jax.tree.map(
@@ -203,7 +207,6 @@ def step(state: StreamState, time_s: float, measurements: Mapping[str, Any] | An
     offset_m, velocity_mps, covariance_m2, signs = map(np.asarray, found)
     if not np.isfinite(offset_m.sum() + covariance_m2.sum()):
         raise ConvergenceError(f"The filter found no finite position at {time_s} s. Go on from the last state.")
-    axes = enu_axes(*ecef_to_geodetic(reference_m)[:2])
     position_m = reference_m + offset_m @ axes
     row: dict[str, Any] = dict(zip(("lat_deg", "lon_deg", "height_m"), ecef_to_geodetic(position_m), strict=True))
     row |= bound_columns(

@@ -83,7 +83,7 @@ def by_drive(title, scores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--paper-size", action="store_true", help="the defaults of `gnssjax train`")
+    parser.add_argument("--paper-size", action="store_true", help="the paper's sizes and number of passes")
     parser.add_argument("--steps", type=int, help="default: 2000, or 11 passes at the paper's size")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--city", default="hongkong", help="the start of the names of the recordings to leave out")

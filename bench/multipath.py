@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import scipy.ndimage
 
-from bench.common import data_folder, show
+from bench.common import data_folder, in_new_process, show
 from gnssjax.gnss.cmc import MIN_ARC_EPOCHS
 from gnssjax.io.files import read_bytes
 from gnssjax.workflows.errors import error_table
@@ -72,8 +72,9 @@ def compare(folder, station, masks_deg=(0, 10, 20), same_masks=True):
     day, *patterns = STATIONS[station]
     files = [next((folder / "stations" / day).glob(pattern)) for pattern in patterns]
     errors = error_table(files, signals=["G1C", "G2W"])
+    theirs, _ = in_new_process(their_rms_m, *files, masks_deg, same_masks)  # it closes the streams of every logger
     rows = []
-    for (signal, mask), theirs_m in their_rms_m(*files, masks_deg, same_masks).items():
+    for (signal, mask), theirs_m in theirs.items():
         error_m = errors["error_m"][(errors["signal"] == signal) & (errors["elevation_deg"] >= mask)]
         ours_m = np.sqrt(np.mean(error_m**2))
         rows.append(

@@ -12,3 +12,4 @@ from .position import find_solution as find_solution
 from .position import find_track as find_track
 from .sites import read_sites as read_sites
 from .survey import survey_sites as survey_sites
+from .train import train_learned as train_learned

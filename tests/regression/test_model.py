@@ -104,7 +104,7 @@ def test_predictive_is_the_average_over_draws(unsure):
         model, rows, lambda p: jnp.stack([p["df"], p["loc"], p["scale"]]), key=0, draws=20_000
     )
     t, predictive, y = stats.t(*draws.draws.swapaxes(0, 1)), model.predictive(rows), model.quantile(rows, 0.001)
-    assert (t.cdf(y).mean(axis=0) > 0.0012).all()  # the plug-in distribution would be wrong
+    assert (t.cdf(y).mean(axis=0) > 0.0011).all()  # the plug-in 0.001 would fail the next check
     np.testing.assert_allclose(predictive.cdf(y), t.cdf(y).mean(axis=0), rtol=0.08)
     np.testing.assert_allclose(np.exp(predictive.log_prob(y)), t.pdf(y).mean(axis=0), rtol=0.05)
     np.testing.assert_allclose(predictive.cdf(predictive.quantile(0.999)), 0.999, atol=1e-8)

@@ -54,7 +54,10 @@ class MaskedBatchNorm(nn.Module):
 
 
 class Network(nn.Module):
-    """What the networks share. `keys`, one for each graph, are for neighbour sampling; without them there is none."""
+    """The paper's GraphSAGE network (table 5). The baselines replace its `convolve` or its `embed`.
+
+    `keys`, one for each graph, are for neighbour sampling; without them there is none.
+    """
 
     width: int
     layers: int
@@ -83,21 +86,14 @@ class Network(nn.Module):
         share = blocks.mask / jnp.maximum(blocks.mask.sum(-1, keepdims=True), 1)
         return jnp.einsum("gn,gnw->gw", share.astype(x.dtype), x)
 
+    @nn.nowrap
     def convolve(self, x: Array, adjacency: Array, mask: Array) -> Array:
         """One layer of message passing."""
-        raise NotImplementedError
+        return self.activate(SAGEConv(self.width, use_bias=False)(x, adjacency), mask)
 
     def activate(self, x: Array, mask: Array) -> Array:
         """Batch norm, then ReLU."""
         return nn.relu(MaskedBatchNorm(self.training, self.axis_name)(x, mask))
-
-
-class GraphSAGE(Network):
-    """The paper's network (table 5)."""
-
-    @nn.nowrap
-    def convolve(self, x: Array, adjacency: Array, mask: Array) -> Array:
-        return self.activate(SAGEConv(self.width, use_bias=False)(x, adjacency), mask)
 
 
 class GIN(Network):

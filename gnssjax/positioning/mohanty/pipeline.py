@@ -15,10 +15,10 @@ from gnssjax.positioning.kalman import matvec
 from gnssjax.positioning.mohanty.features import Inputs, Satellites
 from gnssjax.positioning.mohanty.filter import filter_corrections, initial_noise
 from gnssjax.positioning.mohanty.graphs import build_graphs, node_features
-from gnssjax.positioning.mohanty.networks import GIN, GraphSAGE, Network, SetTransformer
+from gnssjax.positioning.mohanty.networks import GIN, Network, SetTransformer
 
 # The network, and its width and layers by default.
-_NETWORKS = {"graphsage": (GraphSAGE, 128, 8), "gin": (GIN, 128, 4), "attention": (SetTransformer, 64, 2)}
+_NETWORKS = {"graphsage": (Network, 128, 8), "gin": (GIN, 128, 4), "attention": (SetTransformer, 64, 2)}
 _START_SPREAD_M = 15.0
 
 

@@ -1,4 +1,4 @@
-"""The learned method. The drive has the shape of `test_track.py`'s, so that they share compilations."""
+"""The learned method."""
 
 from dataclasses import replace
 
@@ -17,18 +17,7 @@ from gnssjax.positioning.learned.fitting import fit_members
 from gnssjax.positioning.learned.model import PATH
 from gnssjax.positioning.learned.network import initial_weights
 from gnssjax.report.track import track_page
-from gnssjax.simulate.recording import simulate_drive
 from gnssjax.workflows.simulated_drives import random_drive
-
-
-@pytest.fixture(scope="module")
-def drive():
-    return simulate_drive(seed=1, city="suburb", duration_s=240)
-
-
-@pytest.fixture(scope="module")
-def tables(drive):
-    return measure(drive.observations, drive.orbits)
 
 
 def between(table, first_s, last_s):

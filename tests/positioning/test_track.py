@@ -16,18 +16,8 @@ from gnssjax.positioning.kalman import Gaussian
 from gnssjax.positioning.metrics import gsdc_score_m, summarise, track_errors
 from gnssjax.positioning.motion import residuals
 from gnssjax.positioning.track import METHODS, solve_track
-from gnssjax.simulate.recording import simulate_drive, simulate_site, write_recording
+from gnssjax.simulate.recording import simulate_site, write_recording
 from gnssjax.workflows.position import find_track, predict_noise
-
-
-@pytest.fixture(scope="module")
-def drive():
-    return simulate_drive(seed=1, city="suburb", duration_s=240)
-
-
-@pytest.fixture(scope="module")
-def tables(drive):
-    return measure(drive.observations, drive.orbits)
 
 
 def seconds(table):

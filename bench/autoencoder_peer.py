@@ -12,9 +12,10 @@ import numpy as np
 from bench.autoencoder import station_samples
 from bench.common import in_new_process, show, timed
 from gnssjax import autoencoder
-from gnssjax.autoencoder.contexts import draw_equally, generator
+from gnssjax.autoencoder.contexts import draw_equally
 from gnssjax.autoencoder.fitting import prepare, reconstruction_loss
 from gnssjax.autoencoder.network import network_of
+from gnssjax.keys import numpy_generator
 from gnssjax.training import train
 
 PAPER = autoencoder.RECIPES["paper"]
@@ -46,7 +47,7 @@ def torch_network(recipe, features):
 
 def arrays(table):
     _, contexts, normalisation = prepare(table, None, 0)
-    training = draw_equally([context.training for context in contexts.values()], PAPER.samples, generator(0))
+    training = draw_equally([context.training for context in contexts.values()], PAPER.samples, numpy_generator(0))
     validation = np.concatenate([context.validation for context in contexts.values()])
     return normalisation.apply(training).astype("f4"), normalisation.apply(validation).astype("f4"), validation
 
@@ -97,7 +98,7 @@ def run_paper(table, steps, batch):
     train(
         reconstruction_loss(network, recipe.knee),
         recipe.optimiser(),
-        network.initial_params(generator(0)),
+        network.initial_params(numpy_generator(0)),
         arrays(table)[0],
         key=jax.random.key(0),
         steps=3 * steps,

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOR_ALL = {"exceptions", "compiling"}
+FOR_ALL = {"exceptions", "compiling", "keys"}
 
 
 def allowed_imports():

@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import PRNGKeyArray
 
 from gnssjax.autoencoder.samples import FEATURES
 from gnssjax.exceptions import InputError
@@ -51,14 +49,6 @@ def pairs_of(table: pd.DataFrame) -> tuple[tuple[str, ...], ...]:
     """The pairs of observables that a table's samples were made from, where known."""
     single = [table.attrs["observables"]] if "observables" in table.attrs else []
     return tuple(map(tuple, table.attrs.get("pairs", single)))
-
-
-def as_key(key: PRNGKeyArray | int) -> PRNGKeyArray:
-    return jax.random.key(key) if isinstance(key, int | np.integer) else key
-
-
-def generator(key: PRNGKeyArray | int) -> np.random.Generator:
-    return np.random.default_rng(np.asarray(jax.random.key_data(as_key(key))))
 
 
 def values_of(table: pd.DataFrame, columns: Sequence[str]) -> Floats:

@@ -14,10 +14,8 @@ from jaxtyping import Array, PRNGKeyArray
 from gnssjax.autoencoder.contexts import (
     Context,
     Normalisation,
-    as_key,
     draw_equally,
     equal_normalisation,
-    generator,
     pairs_of,
     split_contexts,
 )
@@ -28,6 +26,7 @@ from gnssjax.autoencoder.samples import FEATURES
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.rows import Floats
 from gnssjax.io.files import PathLike
+from gnssjax.keys import as_key, numpy_generator
 from gnssjax.training import Loss, Round, train
 
 FEWEST_STATIONS = 4
@@ -76,13 +75,13 @@ def calibrate(
 
     For each station a model is trained on all the others. Their errors are those to expect of a familiar kind of site.
     """
-    contexts = split_contexts(table, model.features, generator(key))
+    contexts = split_contexts(table, model.features, numpy_generator(key))
     if len(contexts) < FEWEST_STATIONS:
         raise InputError(f"Calibration needs {FEWEST_STATIONS} stations or more, not {len(contexts)}. Add some.")
     others = [[other for other in contexts if other != name] for name in contexts]
     members = fit_many(contexts, others, model.features, model.normalisation, key, model.recipe, None, progress)
     errors = [_errors(member, np.concatenate(own[:2])) for member, own in zip(members, contexts.values(), strict=True)]
-    pooled = draw_equally(errors, _CALIBRATION_ROWS, generator(key))
+    pooled = draw_equally(errors, _CALIBRATION_ROWS, numpy_generator(key))
     calibration = calibration_of(pooled, np.array([each.mean() for each in errors]))
     return replace(model, calibration=calibration, calibrated_on="stations")
 
@@ -94,7 +93,7 @@ def prepare(
     names = FEATURES if features is None else (features,) if isinstance(features, str) else tuple(features)
     if len(names) < 2 or len(set(names)) < len(names):
         raise InputError(f"Give two or more different features, not {list(names)}.")
-    contexts = split_contexts(table, names, generator(key))
+    contexts = split_contexts(table, names, numpy_generator(key))
     if lost := len(table) - sum(len(each.training) + len(each.validation) for each in contexts.values()):
         logging.getLogger(__name__).warning("Left out %s rows: a missing value", f"{lost:,}")
     return names, contexts, equal_normalisation([context.training for context in contexts.values()])
@@ -132,7 +131,7 @@ def fit_many(
 ) -> list[AutoEncoder]:
     """A model for each list of station names, all trained together under `vmap` and on equally many samples."""
     recipe = get_recipe(recipe)
-    network, rng, many = network_of(recipe, len(features)), generator(key), len(training_sets) > 1
+    network, rng, many = network_of(recipe, len(features)), numpy_generator(key), len(training_sets) > 1
     parts = [[contexts[name].training for name in names] for names in training_sets]
     data = np.stack([normalisation.apply(draw_equally(each, recipe.samples, rng)).astype("f4") for each in parts])
     starts = [network.initial_params(rng) for _ in training_sets]

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import PRNGKeyArray
 
-from gnssjax.autoencoder.contexts import generator, join_stations
+from gnssjax.autoencoder.contexts import join_stations
 from gnssjax.autoencoder.fitting import Progress, fit_many, pca_of, prepare
 from gnssjax.autoencoder.model import AutoEncoder, Codec
 from gnssjax.autoencoder.network import Recipe
 from gnssjax.autoencoder.samples import DIF_CN0, EQ_CN0, profile_of
 from gnssjax.exceptions import InputError
+from gnssjax.keys import numpy_generator
 
 HIGH_DEGR, TRAINING = "HIGH_DEGR", "training"
 # The number of EQ_CN0 and DIF_CN0 stations in each training set.
@@ -85,7 +86,7 @@ def study_generalisation(
         raise InputError(f"Ask for one model a category or more, not {models_per_category}.")
     features, contexts, normalisation = prepare(join_stations(stations), None, key)
     profiles = {name: profile_of(samples) for name, samples in stations.items()}
-    sets = training_sets(profiles, models_per_category, generator(key))
+    sets = training_sets(profiles, models_per_category, numpy_generator(key))
     models = fit_many(contexts, [names for _, names in sets], features, normalisation, key, recipe, None, progress)
     if degraded:
         contexts |= prepare(join_stations(degraded), None, key)[1]

@@ -8,10 +8,11 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 from scipy.spatial import KDTree
 
-from gnssjax.autoencoder.contexts import FEWEST_ROWS, arcs_of, generator, held_out, values_of
+from gnssjax.autoencoder.contexts import FEWEST_ROWS, arcs_of, held_out, values_of
 from gnssjax.autoencoder.model import Codec
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.rows import Floats
+from gnssjax.keys import numpy_generator
 
 _NEIGHBOURS, _MOST_ROWS = 25, 20_000
 
@@ -28,7 +29,7 @@ def smoothness(model: Codec, table: pd.DataFrame, column: str, *, key: PRNGKeyAr
 
     Neighbours come from other arcs, as those of the same arc would resemble a row whatever the model.
     """
-    latent, values, rng = model.encode(table).to_numpy(), values_of(table, [column])[:, 0], generator(key)
+    latent, values, rng = model.encode(table).to_numpy(), values_of(table, [column])[:, 0], numpy_generator(key)
     rows = np.flatnonzero(_known(latent, values))
     rows = np.sort(rng.permutation(rows)[:_MOST_ROWS])
     latent, values = latent[rows] / np.maximum(latent[rows].std(axis=0), 1e-12), values[rows]

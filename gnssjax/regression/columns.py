@@ -57,12 +57,3 @@ def arc_numbers(table: pd.DataFrame) -> np.ndarray | None:
         return arc
     satellite, names = pd.factorize(table["satellite"], use_na_sentinel=False)
     return pd.factorize(arc * len(names) + satellite)[0]
-
-
-def numpy_generator(key: object) -> np.random.Generator:
-    """A generator seeded by a JAX key or a whole number."""
-    if isinstance(key, int | np.integer):
-        return np.random.default_rng([0, int(key)])  # as `jax.random.key` lays it out
-    import jax
-
-    return np.random.default_rng(np.asarray(jax.random.key_data(key)))  # type: ignore[arg-type]

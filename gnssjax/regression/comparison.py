@@ -8,7 +8,8 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 from gnssjax.exceptions import InputError
-from gnssjax.regression.columns import arc_numbers, numbers, numpy_generator
+from gnssjax.keys import numpy_generator
+from gnssjax.regression.columns import arc_numbers, numbers
 from gnssjax.regression.families import Family, get_family
 from gnssjax.regression.fitting import default_covariates, fit
 

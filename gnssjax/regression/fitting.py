@@ -12,8 +12,9 @@ from jaxtyping import PRNGKeyArray
 from threadpoolctl import ThreadpoolController
 
 from gnssjax.exceptions import ConvergenceError, InputError
+from gnssjax.keys import numpy_generator
 from gnssjax.regression.axes import place_axis
-from gnssjax.regression.columns import ALL_ROWS, arc_numbers, grouping_columns, numbers, numpy_generator, signal_rows
+from gnssjax.regression.columns import ALL_ROWS, arc_numbers, grouping_columns, numbers, signal_rows
 from gnssjax.regression.estimate import fit_surface
 from gnssjax.regression.families import Family, get_family
 from gnssjax.regression.model import ErrorModel

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.residuals import true_positions
+from gnssjax.keys import as_key
 from gnssjax.positioning.epochs import local_axes
 from gnssjax.positioning.mohanty.features import pad_epochs
 from gnssjax.positioning.mohanty.model import NetworkModel, prepare
@@ -126,7 +127,7 @@ def fit(
         raise InputError("There is no recording to train on. Give at least one that is not kept for validation.")
     if min(batch_size, window) < 1 or not 0 < learning_rate < np.inf:
         raise InputError("The batch size, the window and the learning rate must be positive.")
-    start_key, train_key = jax.random.split(jax.random.key(key) if isinstance(key, int) else key)
+    start_key, train_key = jax.random.split(as_key(key))
     params, statistics = initial_weights(architecture, start_key)
     data = _join(training, window)
     steps = -(-PASSES * np.size(data[0].inputs.step_s) // (batch_size * window)) if steps is None else steps

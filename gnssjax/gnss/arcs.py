@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnssjax.gnss.blocks import by_blocks
 from gnssjax.gnss.rows import (
     Floats,
     Indices,
@@ -26,6 +27,8 @@ _CLOCK_STEP_M = 10.0  # of all of them
 _CLOCK_JUMP_M = 100_000.0  # a third of a millisecond, over which the satellites' own motion starts to matter
 _UPPER_BAND_HZ = 1.4e9
 _LONGEST_STEP_S = 600.0
+_USUAL_STEP_EPOCHS = 9
+LOOKBACK_EPOCHS = _USUAL_STEP_EPOCHS + 2  # no step depends on an epoch further back
 
 
 class Steps(NamedTuple):
@@ -53,8 +56,18 @@ def find_arcs(observations: pd.DataFrame) -> Indices:
 def find_steps(observations: pd.DataFrame) -> Steps:
     """The steps of a table of observations or measurements, which must be sorted by time."""
     epoch, epoch_s = epochs_of(observations)
+    after_gap = _after_gap(epoch_s)
+
+    def of_block(rows: slice) -> Steps:
+        steps = _steps(observations.iloc[rows], epoch[rows], after_gap)
+        return steps._replace(previous=np.where(steps.previous < 0, -1, steps.previous + rows.start))
+
+    return Steps(*by_blocks(of_block, epoch, before=2))
+
+
+def _steps(observations: pd.DataFrame, epoch: Indices, after_gap: NDArray[np.bool_]) -> Steps:
     previous = previous_rows(tracks_of(observations), np.ones(len(epoch), bool))
-    previous[(epoch - epoch[previous] != 1) | _after_gap(epoch_s)[epoch]] = -1
+    previous[(epoch - epoch[previous] != 1) | after_gap[epoch]] = -1
     wavelength = wavelength_m(observations)
 
     def step(values: pd.Series) -> Floats:
@@ -85,13 +98,15 @@ def clock_steps(excess_m: Floats, epoch: Indices) -> Floats:
     Phones take such steps whenever they correct their clock, while their carriers run on unbroken.
     """
     shared_m = group_median(excess_m, epoch, least=4)
-    agreed = group_median(np.abs(excess_m - shared_m), epoch) < np.abs(shared_m) / 3
-    return np.where(agreed & (np.abs(shared_m) > _CLOCK_STEP_M), shared_m, 0.0)
+    rows, clock_m = np.flatnonzero(np.abs(shared_m) > _CLOCK_STEP_M), np.zeros(len(epoch))
+    rows = rows[group_median(np.abs(excess_m[rows] - shared_m[rows]), epoch[rows]) < np.abs(shared_m[rows]) / 3]
+    clock_m[rows] = shared_m[rows]
+    return clock_m
 
 
 def _after_gap(epoch_s: Floats) -> NDArray[np.bool_]:
     step_s = pd.Series(epoch_s).diff()
-    usual_s = step_s.rolling(9, min_periods=1).quantile(0.5, "lower").shift()
+    usual_s = step_s.rolling(_USUAL_STEP_EPOCHS, min_periods=1).quantile(0.5, "lower").shift()
     return ((step_s > 1.75 * usual_s) | (step_s > _LONGEST_STEP_S)).to_numpy()
 
 
@@ -104,7 +119,10 @@ def _first_usable(own_key: Indices, wanted_key: Indices, usable: NDArray[np.bool
 
 def _sights(observations: pd.DataFrame, epoch: Indices) -> Indices:
     satellite, names = codes_of(observations["satellite"])
-    return pd.factorize(epoch * len(names) + satellite)[0]
+    key = epoch * len(names) + satellite
+    order, sight = np.argsort(key, kind="stable"), np.empty_like(key)
+    sight[order] = np.cumsum(np.diff(key[order], prepend=-1) > 0) - 1
+    return sight
 
 
 def partner_rows(observations: pd.DataFrame, epoch: Indices, usable: NDArray[np.bool_]) -> Indices:

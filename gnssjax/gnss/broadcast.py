@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnssjax.gnss.blocks import blocks
 from gnssjax.gnss.constants import EARTH_ROTATION_RADPS, SPEED_OF_LIGHT_MPS
 from gnssjax.gnss.frames import Floats
 from gnssjax.gnss.time import BEIDOU_BEHIND_GPS_S, WEEK_S
@@ -33,7 +34,7 @@ class States(NamedTuple):
         """States that are all NaN."""
         return cls(*(np.full(shape, np.nan) for shape in ((count, 3), (count, 3), count, count)))
 
-    def take(self, rows: NDArray) -> "States":
+    def take(self, rows: NDArray | slice) -> "States":
         """A selection of rows."""
         return States(*(part[rows] for part in self))
 
@@ -48,8 +49,8 @@ def broadcast_states(ephemerides: pd.DataFrame, record: Indices, time_s: Floats)
     states = States.unknown(len(record))
     glonass = ephemerides["satellite"].str.startswith("R").to_numpy(bool)[record]
     for rows, model in (np.flatnonzero(glonass), glonass_states), (np.flatnonzero(~glonass), kepler_states):
-        if len(rows):
-            states.put(rows, model(ephemerides, record[rows], time_s[rows]))
+        for block in blocks(rows) if len(rows) else ():
+            states.put(rows[block], model(ephemerides, record[rows[block]], time_s[rows[block]]))
     return states
 
 

@@ -4,9 +4,11 @@ import logging
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gnssjax.gnss.arcs import CODE_JUMP_M, accumulate, find_steps, number_runs, partner_rows, renumber, same_band_rows
-from gnssjax.gnss.rows import Floats, Indices, at, group_median, leave_out
+from gnssjax.gnss.blocks import blocks, by_blocks
+from gnssjax.gnss.rows import Floats, Indices, at, group_median, leave_out, next_rows
 
 log = logging.getLogger(__name__)
 
@@ -28,21 +30,19 @@ def code_minus_carrier(
     """
     steps = find_steps(observations)
     frequency, code_m = observations["frequency_hz"].to_numpy(), observations["pseudorange_m"].to_numpy()
-    continuous = np.isfinite(steps.carrier_m)
-    partner = partner_rows(observations, steps.epoch, continuous)
-    own_m = at(steps.carrier_m, same_band_rows(observations, steps.epoch, continuous))
-    step_m = own_m + 2 * (own_m - at(steps.carrier_m, partner)) / ((frequency / at(frequency, partner)) ** 2 - 1)
+    step_m, no_carrier, no_partner = by_blocks(
+        lambda rows: _carrier_part(observations.iloc[rows], steps.epoch[rows], steps.carrier_m[rows]), steps.epoch
+    )
     step_m += steps.clock_m
     step_m[(steps.previous < 0) | (np.abs(steps.code_m - step_m) > CODE_JUMP_M)] = np.nan
     step_m[_lasting_steps(steps.code_m - step_m, steps.previous)] = np.nan
     arc = number_runs(np.where(np.isnan(step_m), -1, steps.previous))
 
-    tracked = observations["carrier_cycles"].notna().to_numpy() & np.isfinite(frequency)
     reasons = {
         "no pseudorange": np.isnan(code_m),
         "unknown frequency (a navigation file gives GLONASS channels)": np.isnan(frequency),
-        "no carrier phase": same_band_rows(observations, steps.epoch, tracked) < 0,
-        "no carrier phase on a second frequency": partner_rows(observations, steps.epoch, tracked) < 0,
+        "no carrier phase": no_carrier,
+        "no carrier phase on a second frequency": no_partner,
     }
     short = np.bincount(arc, np.isfinite(code_m)) < max(min_arc_epochs, 2)
     short |= np.bincount(arc, np.where(np.isnan(step_m), 0, steps.time_s)) < min_arc_s - 0.01
@@ -54,23 +54,35 @@ def code_minus_carrier(
     return leave_out(observations.assign(arc=renumber(arc, keep), error_m=error_m), reasons)
 
 
+def _carrier_part(observations: pd.DataFrame, epoch: Indices, carrier_m: Floats) -> tuple[Floats, NDArray, NDArray]:
+    """The step of each pseudorange as the carriers foresee it; which rows have no carrier; which no second one."""
+    frequency, continuous = observations["frequency_hz"].to_numpy(), np.isfinite(carrier_m)
+    partner = partner_rows(observations, epoch, continuous)
+    own_m = at(carrier_m, same_band_rows(observations, epoch, continuous))
+    step_m = own_m + 2 * (own_m - at(carrier_m, partner)) / ((frequency / at(frequency, partner)) ** 2 - 1)
+    tracked = observations["carrier_cycles"].notna().to_numpy() & np.isfinite(frequency)
+    return step_m, same_band_rows(observations, epoch, tracked) < 0, partner_rows(observations, epoch, tracked) < 0
+
+
 def _lasting_steps(change_m: Floats, previous: Indices) -> Indices:
     """Rows where the error leaps from one steady level to another, as when both carriers slip by the same length."""
-    linked = np.flatnonzero(np.isfinite(change_m))
-    following = np.full(len(previous), -1)
-    following[previous[linked]] = linked
-    rows = np.flatnonzero(np.abs(change_m) > _STEP_M)
-    levels_m = []
-    for neighbour, sign in ((previous, -1), (following, 1)):
-        row, level_m = rows, [np.zeros(len(rows))]
+    following = next_rows(np.where(np.isfinite(change_m), previous, -1))
+
+    def levels_m(row: Indices, neighbour: Indices, sign: int) -> Floats:
+        level_m = [np.zeros(len(row))]
         for _ in range(_STEP_EPOCHS - 1):
             row = np.where(row < 0, -1, neighbour[row])
             level_m.append(level_m[-1] + sign * at(change_m, row))
-        levels_m.append(np.array(level_m))
-    before_m, after_m = levels_m[0], levels_m[1] + change_m[rows]
-    spread_m = np.sqrt((before_m.var(axis=0) + after_m.var(axis=0)) / 2)
-    size_m = np.minimum(np.abs(change_m[rows]), np.abs(after_m.mean(axis=0) - before_m.mean(axis=0)))
-    return rows[size_m > np.maximum(_STEP_SPREADS * spread_m, _STEP_M)]
+        return np.array(level_m)
+
+    def lasting(rows: Indices) -> Indices:
+        before_m, after_m = levels_m(rows, previous, -1), levels_m(rows, following, 1) + change_m[rows]
+        spread_m = np.sqrt((before_m.var(axis=0) + after_m.var(axis=0)) / 2)
+        size_m = np.minimum(np.abs(change_m[rows]), np.abs(after_m.mean(axis=0) - before_m.mean(axis=0)))
+        return rows[size_m > np.maximum(_STEP_SPREADS * spread_m, _STEP_M)]
+
+    leaps = np.flatnonzero(np.abs(change_m) > _STEP_M)
+    return np.concatenate([lasting(leaps[block]) for block in blocks(leaps)])
 
 
 def _centred(values: Floats, arc: Indices) -> Floats:

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
 from gnssjax.gnss import atmosphere
+from gnssjax.gnss.arcs import accumulate
+from gnssjax.gnss.blocks import blocks, by_blocks
 from gnssjax.gnss.broadcast import Indices, States
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
 from gnssjax.gnss.frames import (
@@ -71,21 +74,25 @@ def measure(
 
     range_m = _column(observations, "pseudorange_m") + sky.clock_m
     range_m -= np.nan_to_num(_column(observations, "inter_signal_bias_m"))
-    sigma_m, lead = nominal_sigmas(observations)[0], sky.lead
-    rough_m = _rough_positions(sky, epoch[lead], len(time_s), range_m[lead], sigma_m[lead], group[lead])
+    lead = sky.lead
+    sigma_m = nominal_sigmas(observations.filter(["cn0_dbhz", "pseudorange_sigma_m"]).iloc[lead])[0]
+    rough_m = _rough_positions(sky, epoch[lead], len(time_s), range_m[lead], sigma_m, group[lead])
     view = _view(sky, epoch[lead], time_s, rough_m, None if own else range_m[lead], None if own else orbits)
-    columns = _corrected(observations, sky, view, range_m, _frequencies_hz(observations, band, orbits))
 
-    columns = {name: observations[name] for name in observations} | columns
-    table = pd.DataFrame(columns | {"epoch": epoch, "clock_group": group.astype(np.int8)}, copy=False)
-    table.attrs = observations.attrs
-    reasons = {
-        "no orbit for the satellite": np.isnan(sky.states.clock_m + sky.states.position_m[:, 0])[sky.sight],
-        "satellite marked unhealthy": sky.unhealthy[sky.sight],
-        "before the first position fix": np.isnan(columns["elevation_deg"]),
-        f"below {min_elevation_deg:g}° of elevation": columns["elevation_deg"] < min_elevation_deg,
+    unusable = {
+        "no orbit for the satellite": np.isnan(sky.states.clock_m + sky.states.position_m[:, 0]),
+        "satellite marked unhealthy": sky.unhealthy,
+        "before the first position fix": np.isnan(view.elevation_deg),
+        f"below {min_elevation_deg:g}° of elevation": view.elevation_deg < min_elevation_deg,
     }
-    measurements = leave_out(table, reasons)
+    usable = ~np.any(list(unusable.values()), axis=0)
+    rows = slice(None) if usable.all() else usable[sky.sight]
+    kept = leave_out(observations, {reason: sights[sky.sight] for reason, sights in unusable.items()})
+    frequencies = _frequencies_hz(kept, band[rows], orbits)
+    columns = {name: kept[name] for name in kept}
+    columns |= _corrected(kept, sky.sight[rows], view, sky.clock_m[rows], range_m[rows], frequencies)
+    measurements = pd.DataFrame(columns | {"epoch": epoch[rows], "clock_group": group[rows]}, copy=False)
+    measurements.attrs = kept.attrs
     return measurements, _fixes(measurements, time_s, rough_m)
 
 
@@ -104,13 +111,13 @@ def _column(table: pd.DataFrame, name: str) -> Floats:
     return table[name].to_numpy(np.float64) if name in table else np.full(len(table), np.nan)
 
 
-def _by_category(labels: pd.Series, initials: str) -> Indices:
+def _by_category(labels: pd.Series, initials: str) -> NDArray[np.int8]:
     """The place in `initials` of each label's first character; 0 if it is not there."""
     labels = pd.Categorical(labels)
-    return np.array([max(initials.find(label[:1]), 0) for label in labels.categories] + [0])[labels.codes]
+    return np.array([max(initials.find(label[:1]), 0) for label in labels.categories] + [0], np.int8)[labels.codes]
 
 
-def _frequencies_hz(observations: pd.DataFrame, band: Indices, orbits: Orbits | None) -> Floats:
+def _frequencies_hz(observations: pd.DataFrame, band: NDArray, orbits: Orbits | None) -> Floats:
     """The log's frequencies, with missing GLONASS ones filled from the channels in the navigation data."""
     frequencies = _column(observations, "frequency_hz").copy()
     rows = np.flatnonzero(np.isnan(frequencies))
@@ -123,7 +130,7 @@ def _frequencies_hz(observations: pd.DataFrame, band: Indices, orbits: Orbits | 
 
 
 def _rough_positions(
-    sky: Sky, epoch: Indices, n_epochs: int, range_m: Floats, sigma_m: Floats, group: Indices
+    sky: Sky, epoch: Indices, n_epochs: int, range_m: Floats, sigma_m: Floats, group: NDArray
 ) -> Floats:
     """Positions good to tens of metres, from one signal a satellite and no atmosphere; NaN where there is none."""
     satellite_m = rotate_earth(sky.states.position_m, NOMINAL_RANGE_M / SPEED_OF_LIGHT_MPS)
@@ -153,30 +160,31 @@ def _view(
     # The median of the recent past: one wild fix would put a step in the troposphere, and so in the carrier.
     recent = pd.DataFrame(np.column_stack(ecef_to_geodetic(rough_m)), pd.to_timedelta(time_s - time_s[0], unit="s"))
     lat_deg, lon_deg, height_m = recent.rolling(_SITE_WINDOW).quantile(0.5, "lower").ffill().to_numpy().T
-    site_m = geodetic_to_ecef(lat_deg, lon_deg, height_m)[epoch]
+    sites_m, axes = geodetic_to_ecef(lat_deg, lon_deg, height_m), enu_axes(lat_deg, lon_deg)
+    zenith_m = atmosphere.zenith_troposphere_m(lat_deg, height_m)
 
-    position_m = sky.states.position_m
-    distance_m = length(position_m - site_m)
-    if range_m is not None and np.isnan(range_m).any():
-        # Sights with no pseudorange were dated by a nominal one. Geometry and the epoch's clock now give the real one.
-        clock_m = group_median(range_m - length(position_m - rough_m[epoch]), epoch)
-        excess_m = np.nan_to_num(distance_m + clock_m - sky.states.clock_m - NOMINAL_RANGE_M)
-        position_m = position_m - sky.states.velocity_mps * (np.isnan(range_m) * excess_m / SPEED_OF_LIGHT_MPS)[:, None]
-    position_m, velocity_mps = rotate_earth(
-        np.stack([position_m, sky.states.velocity_mps]), distance_m / SPEED_OF_LIGHT_MPS
-    )
-    line_m = position_m - site_m
-    elevation_deg, azimuth_deg = look_angles(enu_axes(lat_deg, lon_deg)[epoch], line_m)
-    step_m = np.nan_to_num(dot(sky.jump.position_m, line_m) / distance_m - sky.jump.clock_m)
-    coefficients = _klobuchar(orbits, time_s[epoch])
-    return _View(
-        sky.states._replace(position_m=position_m, velocity_mps=velocity_mps),
-        elevation_deg,
-        azimuth_deg,
-        atmosphere.klobuchar_m(coefficients, time_s[epoch], lat_deg[epoch], lon_deg[epoch], elevation_deg, azimuth_deg),
-        atmosphere.zenith_troposphere_m(lat_deg, height_m)[epoch] * atmosphere.troposphere_mapping(elevation_deg),
-        pd.Series(step_m).groupby(sky.satellite.codes).cumsum().to_numpy(),
-    )
+    def look(sights: slice) -> tuple[Floats, ...]:
+        now, (position_m, velocity_mps, clock_m, _) = epoch[sights], sky.states.take(sights)
+        site_m = sites_m.take(now, axis=0)
+        distance_m = length(position_m - site_m)
+        if range_m is not None and (undated := np.isnan(range_m[sights])).any():
+            # These were dated by a nominal pseudorange. Geometry and the epoch's clock now give the real one.
+            receiver_m = group_median(range_m[sights] - length(position_m - rough_m[now]), now)
+            excess_m = np.nan_to_num(distance_m + receiver_m - clock_m - NOMINAL_RANGE_M)
+            position_m = position_m - velocity_mps * (undated * excess_m / SPEED_OF_LIGHT_MPS)[:, None]
+        position_m, velocity_mps = rotate_earth(np.stack([position_m, velocity_mps]), distance_m / SPEED_OF_LIGHT_MPS)
+        angles_deg = look_angles(axes.take(now, axis=0), position_m - site_m)
+        coefficients = _klobuchar(orbits, time_s[now])
+        ionosphere_m = atmosphere.klobuchar_m(coefficients, time_s[now], lat_deg[now], lon_deg[now], *angles_deg)
+        troposphere_m = zenith_m[now] * atmosphere.troposphere_mapping(angles_deg[0])
+        return position_m, velocity_mps, *angles_deg, ionosphere_m, troposphere_m
+
+    position_m, velocity_mps, elevation_deg, azimuth_deg, ionosphere_m, troposphere_m = by_blocks(look, epoch)
+    line_m, step_m = position_m[sky.switches] - sites_m[epoch[sky.switches]], np.zeros(len(epoch))
+    step_m[sky.switches] = dot(sky.jump.position_m, line_m) / length(line_m) - sky.jump.clock_m
+    states = sky.states._replace(position_m=position_m, velocity_mps=velocity_mps)
+    offset_m = accumulate(step_m, sky.satellite.codes)
+    return _View(states, elevation_deg, azimuth_deg, ionosphere_m, troposphere_m, offset_m)
 
 
 def _klobuchar(orbits: Orbits | None, time_s: Floats) -> Floats:
@@ -188,9 +196,11 @@ def _klobuchar(orbits: Orbits | None, time_s: Floats) -> Floats:
     return sets[index if np.ptp(index) else index[0], 1:]
 
 
-def _corrected(observations: pd.DataFrame, sky: Sky, view: _View, range_m: Floats, frequencies: Floats) -> dict:
+def _corrected(
+    observations: pd.DataFrame, sight: Indices, view: _View, clock_m: Floats, range_m: Floats, frequencies: Floats
+) -> dict[str, Floats]:
     """The columns that measurements add to observations."""
-    sight, wavelength_m = sky.sight, SPEED_OF_LIGHT_MPS / frequencies
+    wavelength_m = SPEED_OF_LIGHT_MPS / frequencies
 
     def stated_or(name: str, model: Floats) -> Floats:
         return np.where(observations[name].isna(), model, observations[name]) if name in observations else model
@@ -207,7 +217,7 @@ def _corrected(observations: pd.DataFrame, sky: Sky, view: _View, range_m: Float
         "frequency_hz": frequencies,
         **{name: axis[sight] for name, axis in zip(POSITION, view.states.position_m.T, strict=True)},
         **{name: axis[sight] for name, axis in zip(VELOCITY, view.states.velocity_mps.T, strict=True)},
-        "sat_clock_m": sky.clock_m,
+        "sat_clock_m": clock_m,
         "sat_clock_rate_mps": clock_rate_mps,
         "ionosphere_m": ionosphere_m,
         "troposphere_m": troposphere_m,
@@ -220,15 +230,22 @@ def _corrected(observations: pd.DataFrame, sky: Sky, view: _View, range_m: Float
 
 
 def _fixes(table: pd.DataFrame, time_s: Floats, rough_m: Floats) -> pd.DataFrame:
+    fixes, epoch = np.full((len(time_s), len(FIX_COLUMNS)), np.nan), table["epoch"].to_numpy()
+    fixes[:, 0] = time_s
+    for rows in blocks(epoch) if len(table) else ():
+        epochs = slice(epoch[rows.start], epoch[rows.stop - 1] + 1)
+        fixes[epochs, 1:] = _snapshots(table.iloc[rows], epoch[rows] - epochs.start, rough_m[epochs])
+    return pd.DataFrame(fixes, columns=FIX_COLUMNS)
+
+
+def _snapshots(table: pd.DataFrame, epoch: Indices, rough_m: Floats) -> Floats:
     sigma_m, sigma_mps = nominal_sigmas(table)
-    epoch, group, satellite_m = table["epoch"].to_numpy(), table["clock_group"].to_numpy(), table[POSITION].to_numpy()
+    group, satellite_m = table["clock_group"].to_numpy(), table[POSITION].to_numpy()
     range_m, rate_mps = table["corrected_range_m"].to_numpy(), table["corrected_rate_mps"].to_numpy()
-    position = solve_position(epoch, len(time_s), satellite_m, range_m, sigma_m, group, start_m=rough_m)
+    position = solve_position(epoch, len(rough_m), satellite_m, range_m, sigma_m, group, start_m=rough_m)
     position_m = _near_the_ground(position.vector)
     line_m = satellite_m - position_m[epoch]
     direction = line_m / length(line_m)[:, None]
-    velocity = solve_velocity(epoch, len(time_s), direction, table[VELOCITY].to_numpy(), rate_mps, sigma_mps)
+    velocity = solve_velocity(epoch, len(rough_m), direction, table[VELOCITY].to_numpy(), rate_mps, sigma_mps)
     clock_m = np.where(np.isnan(position_m[:, 0]), np.nan, position.clock)
-    return pd.DataFrame(
-        np.column_stack([time_s, position_m, velocity.vector, clock_m, velocity.clock]), columns=FIX_COLUMNS
-    )
+    return np.column_stack([position_m, velocity.vector, clock_m, velocity.clock])

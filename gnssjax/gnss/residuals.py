@@ -4,14 +4,13 @@ import logging
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import PchipInterpolator
 
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.arcs import find_steps, number_runs, renumber
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
 from gnssjax.gnss.frames import ecef_to_geodetic, geodetic_to_ecef, length
 from gnssjax.gnss.measurements import nominal_sigmas
-from gnssjax.gnss.rows import Floats, Indices, codes_of, describe_span, group_median, leave_out, letters
+from gnssjax.gnss.rows import Floats, Indices, codes_of, describe_span, group_median, leave_out, systems_of
 from gnssjax.gnss.sky import POSITION
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ def errors_against_truth(measurements: pd.DataFrame, fixes: pd.DataFrame, truth:
     true_m = true_positions(fixes, truth)
     raw_m = measurements["corrected_range_m"].to_numpy() - length(measurements[POSITION].to_numpy() - true_m[epoch])
     signal, names = codes_of(measurements["signal"])
-    kind = np.unique(letters(measurements["satellite"]), return_inverse=True)[1] * len(names) + signal
+    kind = systems_of(measurements).codes.astype(np.intp) * len(names) + signal
     error_m = remove_clocks(raw_m, nominal_sigmas(measurements)[0], epoch, kind)
     arc = renumber(number_runs(find_steps(measurements).previous), np.abs(error_m) <= _FAULT_M)
     reasons = {
@@ -91,6 +90,8 @@ def true_positions(fixes: pd.DataFrame, truth: pd.DataFrame) -> Floats:
     if len(truth) == 1:
         true_m = np.tile(track_m, (len(time_s), 1))
     else:
+        from scipy.interpolate import PchipInterpolator  # slow to import, and only truth needs it
+
         after = np.searchsorted(truth_s, time_s).clip(1, len(truth_s) - 1)
         since_s, until_s = time_s - truth_s[after - 1], truth_s[after] - time_s
         bridged = (since_s + until_s < _LONGEST_TRUTH_STEP_S) | (length(track_m[after] - track_m[after - 1]) < _STILL_M)

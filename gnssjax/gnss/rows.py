@@ -41,14 +41,21 @@ def leave_out(table: pd.DataFrame, reasons: Mapping[str, ArrayLike]) -> pd.DataF
 
 def codes_of(column: pd.Series) -> tuple[Indices, NDArray[np.str_]]:
     """A column of names as codes and the names that they pick."""
-    names = column.astype("category").cat
-    return names.codes.to_numpy(np.intp), names.categories.to_numpy(str)
+    names = column.array.astype("category", copy=False)
+    return names.codes.astype(np.intp), names.categories.to_numpy(str)
 
 
 def letters(column: pd.Series) -> NDArray[np.str_]:
     """The first character of each name: a satellite's constellation, or a signal's band."""
     codes, names = codes_of(column)
     return names.astype("U1")[codes]
+
+
+def systems_of(table: pd.DataFrame) -> pd.Categorical:
+    """Each row's constellation, as `letters` gives it, in a form that is quick to group by."""
+    satellite, names = codes_of(table["satellite"])
+    systems, system = np.unique(names.astype("U1"), return_inverse=True)
+    return categorical(system[satellite], systems.tolist())
 
 
 def epochs_of(table: pd.DataFrame) -> tuple[Indices, Floats]:
@@ -58,7 +65,7 @@ def epochs_of(table: pd.DataFrame) -> tuple[Indices, Floats]:
 
 def interval_s(table: pd.DataFrame) -> float:
     """The median time between epochs, to the millisecond. NaN for a single epoch."""
-    steps_s = np.diff(epochs_of(table)[1])
+    steps_s = np.diff(np.sort(table["gps_time_s"].unique()))
     return round(float(np.median(steps_s)), 3) if len(steps_s) else np.nan
 
 
@@ -85,14 +92,16 @@ def previous_rows(group: Indices, usable: NDArray[np.bool_]) -> Indices:
 
 def at(values: Floats, rows: Indices) -> Floats:
     """`values[rows]`, with NaN where the row is -1."""
-    return np.append(values, np.nan)[rows]
+    found = values.take(rows).astype(np.float64, copy=False)
+    found[rows < 0] = np.nan
+    return found
 
 
 def group_median(values: Floats, group: Indices, least: int = 1) -> Floats:
     """For each row, the median of its group's values; NaN if fewer than `least` of them are known."""
-    grouped = pd.Series(values).groupby(group, sort=False)
-    median = grouped.transform("median").to_numpy()
-    return np.where(grouped.transform("count") >= least, median, np.nan) if least > 1 else median
+    groups = pd.Categorical.from_codes(group, pd.RangeIndex(group.max(initial=0) + 1), validate=False)  # no hashing
+    median = pd.Series(values, copy=False).groupby(groups, observed=False).median().to_numpy()
+    return np.where(np.bincount(group, ~np.isnan(values), len(median)) >= least, median, np.nan)[group]
 
 
 def next_rows(previous: Indices) -> Indices:

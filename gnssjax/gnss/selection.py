@@ -8,7 +8,7 @@ import pandas as pd
 
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.frames import length
-from gnssjax.gnss.rows import Floats, leave_out, letters
+from gnssjax.gnss.rows import Floats, categorical, codes_of, leave_out, systems_of
 
 
 def select_signals(
@@ -21,16 +21,18 @@ def select_signals(
     """
     reasons = {}
     if choices := [signals] if isinstance(signals, str) else list(signals):
-        names = np.strings.add(letters(table["satellite"]), table["signal"].to_numpy(str))
-        present, index = np.unique(names, return_inverse=True)
+        system, (signal, names) = systems_of(table), codes_of(table["signal"])
+        pairs = np.strings.add(system.categories.to_numpy(str)[:, None], names).ravel()
+        kind = categorical(system.codes.astype(np.intp) * len(names) + signal, pairs.tolist())
+        present = kind.categories
         chosen = np.zeros(len(present), bool)
         for choice in choices:
             spelling = re.sub(r"[\s:_-]", "", choice.upper())
             matches = np.array([name.startswith(spelling) or name.startswith(spelling, 1) for name in present], bool)
             if not spelling or not matches.any():
-                raise InputError(f"No signal matches {choice!r}. Choose among {', '.join(present)}.")
+                raise InputError(f"No signal matches {choice!r}. Choose among {', '.join(sorted(present))}.")
             chosen |= matches
-        reasons["signal not chosen"] = ~chosen[index]
+        reasons["signal not chosen"] = ~chosen[kind.codes]
     if min_elevation_deg is not None:
         if "elevation_deg" not in table:
             raise InputError("An elevation mask needs orbits. Add a navigation or SP3 file for the log's day.")

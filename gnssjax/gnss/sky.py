@@ -34,7 +34,8 @@ class Sky(NamedTuple):
     states: States  # [sight], before Earth rotation
     unhealthy: NDArray[np.bool_]  # [sight]
     clock_m: Floats  # [row], with the signal's group delay
-    jump: States  # [sight], the step in the states where the source of the orbit has just changed, and otherwise 0
+    switches: Indices  # the sights at which the source of the orbit has just changed
+    jump: States  # [switch], the step in the states
 
 
 def sky_from_columns(observations: pd.DataFrame) -> Sky:
@@ -43,10 +44,10 @@ def sky_from_columns(observations: pd.DataFrame) -> Sky:
     states = States(values[:, :3].copy(), values[:, 3:6].copy(), values[:, 6], np.nan_to_num(values[:, 7]))
     rows = np.arange(len(observations))
     satellite = pd.Categorical(observations["satellite"])
-    return Sky(rows, rows, satellite, states, np.zeros(len(rows), bool), states.clock_m, _no_jump(states))
+    return Sky(rows, rows, satellite, states, np.zeros(len(rows), bool), states.clock_m, rows[:0], States.unknown(0))
 
 
-def sky_from_orbits(observations: pd.DataFrame, epoch: Indices, band: Indices, orbits: Orbits | None) -> Sky:
+def sky_from_orbits(observations: pd.DataFrame, epoch: Indices, band: NDArray, orbits: Orbits | None) -> Sky:
     """States from navigation and SP3 files. A sight with no pseudorange is dated by `NOMINAL_RANGE_M`."""
     satellites, range_m = pd.Categorical(observations["satellite"]), observations["pseudorange_m"].to_numpy()
     key = epoch * len(satellites.categories) + satellites.codes
@@ -63,23 +64,21 @@ def sky_from_orbits(observations: pd.DataFrame, epoch: Indices, band: Indices, o
     if orbits is None or np.isnan(served.states.clock_m).all():
         raise InputError(_no_orbits(observations, orbits))
     _warn_of_gaps(served, satellite, tag_s)
-    jump = _jumps(served.states, served.source, satellite, time_s, orbits)
+    switches, jump = _jumps(served.states, served.source, satellite, time_s, orbits)
     # float64 resolves GPS time to 0.2 µs, or 1 mm of orbit: the step for the satellite's clock makes that good too.
     late_s = (tag_s - time_s) - flight_s - served.states.clock_m / SPEED_OF_LIGHT_MPS
-    states = served.states._replace(position_m=served.states.position_m + served.states.velocity_mps * late_s[:, None])
+    states = served.states
+    states.position_m[:] += states.velocity_mps * late_s[:, None]
 
     clock_m = states.clock_m[sight]
     if orbits.ephemerides is not None:
         clock_m -= np.vstack([group_delays_m(orbits.ephemerides), np.zeros(10)])[served.record[sight], band]
-    return Sky(sight, lead, satellite, states, served.unhealthy, clock_m, jump)
+    return Sky(sight, lead, satellite, states, served.unhealthy, clock_m, switches, jump)
 
 
-def _no_jump(states: States) -> States:
-    return States(*(np.zeros(part.shape) for part in states))
-
-
-def _jumps(states: States, source: Indices, satellite: pd.Categorical, time_s: Floats, orbits: Orbits) -> States:
-    jump = _no_jump(states)
+def _jumps(
+    states: States, source: Indices, satellite: pd.Categorical, time_s: Floats, orbits: Orbits
+) -> tuple[Indices, States]:
     order = np.argsort(satellite.codes, kind="stable")
     order = order[np.isfinite(states.clock_m[order])]
     changes = np.flatnonzero(np.diff(source[order]))
@@ -87,14 +86,14 @@ def _jumps(states: States, source: Indices, satellite: pd.Categorical, time_s: F
     real = (satellite.codes[old] == satellite.codes[new]) & (time_s[new] - time_s[old] < _LONGEST_ARC_GAP_S)
     real &= np.maximum(source[old], source[new]) >= 0
     old, new = old[real], new[real]
-    if len(new):
-        # Carry whichever side is a broadcast ephemeris across to the time of the other.
-        forward = source[old] >= 0
-        carried, other = np.where(forward, old, new), np.where(forward, new, old)
-        across = broadcast_states(orbits.ephemerides, source[carried], time_s[other])
-        sign = np.where(forward, 1, -1)
-        jump.put(new, States(*(((a - b).T * sign).T for a, b in zip(states.take(other), across, strict=True))))
-    return jump
+    if not len(new):
+        return new, States.unknown(0)
+    # Carry whichever side is a broadcast ephemeris across to the time of the other.
+    forward = source[old] >= 0
+    carried, other = np.where(forward, old, new), np.where(forward, new, old)
+    across = broadcast_states(orbits.ephemerides, source[carried], time_s[other])
+    sign = np.where(forward, 1, -1)
+    return new, States(*(((a - b).T * sign).T for a, b in zip(states.take(other), across, strict=True)))
 
 
 def _system_names(satellites: Iterable[str]) -> str:

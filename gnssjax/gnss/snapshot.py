@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gnssjax.gnss.blocks import blocks
 from gnssjax.gnss.broadcast import Indices
 from gnssjax.gnss.frames import Floats
 
@@ -87,15 +88,32 @@ def _solve(
     robust: bool,
     tolerance: float,
 ) -> Solution:
-    """Iterate on the epochs that still move. `target` holds unit vectors if `linear`, and otherwise positions."""
+    """`target` holds unit vectors if `linear`, and otherwise positions."""
     group, sigma = np.broadcast_to(group, value.shape), np.broadcast_to(np.asarray(sigma, np.float64), value.shape)
     key = epoch.astype(np.int64) * (int(group.max(initial=0)) + 1) + group
     rows = np.flatnonzero(np.isfinite(value + sigma + target @ np.ones(3)) & (sigma > 0))
     rows = rows[np.argsort(key[rows], kind="stable")]
     result = Solution(np.full_like(vector, np.nan), np.full(len(vector), np.nan), np.full(len(value), np.nan))
-    data = np.array([*target[rows].T, value[rows], sigma[rows] ** -2, np.ones(len(rows))])
-    layout = None
+    for block in blocks(epoch[rows]):
+        own = rows[block]
+        data = np.array([*(axis[own] for axis in target.T), value[own], sigma[own] ** -2, np.ones(len(own))])
+        _iterate(result, vector, own, epoch, key, data, linear, robust, tolerance)
+    return result
 
+
+def _iterate(
+    result: Solution,
+    vector: Floats,
+    rows: Indices,
+    epoch: Indices,
+    key: NDArray,
+    data: Floats,
+    linear: bool,
+    robust: bool,
+    tolerance: float,
+) -> None:
+    """Fill in `result` for some whole epochs, iterating on those that still move."""
+    layout = None
     for iteration in range(_MAX_ITERATIONS):
         if not len(rows):
             break
@@ -125,7 +143,6 @@ def _solve(
             result.vector[done], result.clock[done] = vector[done], clock[~moving]
             result.residual[rows[~going]] = residual[~going]
             rows, data, layout = rows[going], data.compress(going, axis=1), None
-    return result
 
 
 class _Layout(NamedTuple):
@@ -139,7 +156,7 @@ class _Layout(NamedTuple):
 
     @classmethod
     def of(cls, epoch: Indices, key: NDArray) -> "_Layout":
-        epochs, cells = (np.flatnonzero(np.diff(label, prepend=-1, append=-1)) for label in (epoch, key))
+        epochs, cells = (np.flatnonzero(np.r_[True, label[1:] != label[:-1], True]) for label in (epoch, key))
         return cls(epoch[epochs[:-1]], epochs[:-1], np.diff(epochs), cells[:-1], np.diff(cells))
 
     def epoch_sums(self, values: Floats) -> Floats:

@@ -11,7 +11,7 @@ from gnssjax.gnss.cmc import MIN_ARC_S, code_minus_carrier
 from gnssjax.gnss.consistency import window_consistency
 from gnssjax.gnss.measurements import measure
 from gnssjax.gnss.residuals import errors_against_truth
-from gnssjax.gnss.rows import interval_s, letters
+from gnssjax.gnss.rows import interval_s, systems_of
 from gnssjax.gnss.selection import select_reliable, select_signals, speed_of
 from gnssjax.gnss.smoothing import smooth_symmetric
 from gnssjax.io.files import PathLike
@@ -55,9 +55,10 @@ def error_table(
     table = observations
     if has_orbits or track is not None or select:  # with no orbits, `measure` says which are needed
         numbered = observations.assign(row=np.arange(len(observations)))
-        measurements, fixes = measure(numbered, orbits, min_elevation_deg=-90 if track is None else 0)
-        measurements["window_consistency_m"] = window_consistency(measurements, fixes)
-        table = _with_sky(observations, measurements) if track is None else measurements
+        table, fixes = measure(numbered, orbits, min_elevation_deg=-90 if track is None else 0)
+        table["window_consistency_m"] = window_consistency(table, fixes)
+        if track is None:
+            table = _with_sky(observations, table)
     if smooth:
         table = smooth_symmetric(table)
     if track is None:
@@ -86,7 +87,7 @@ def error_table(
 
 def summarise_errors(errors: pd.DataFrame) -> pd.DataFrame:
     """For each constellation and signal: rows, arcs, and the errors' RMS, median and median absolute value."""
-    sized = errors.assign(system=letters(errors["satellite"]), size_m=errors["error_m"].abs())
+    sized = errors.assign(system=systems_of(errors), size_m=errors["error_m"].abs())
     summary = sized.groupby(["system", "signal"], observed=True).agg(
         rows=("arc", "size"),
         arcs=("arc", "nunique"),
@@ -94,7 +95,7 @@ def summarise_errors(errors: pd.DataFrame) -> pd.DataFrame:
         median_m=("error_m", "median"),
         median_abs_m=("size_m", "median"),
     )
-    return summary.reset_index()
+    return summary.reset_index().astype({"system": "str"})
 
 
 def _with_sky(observations: pd.DataFrame, measurements: pd.DataFrame) -> pd.DataFrame:

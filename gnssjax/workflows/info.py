@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gnssjax.gnss.orbits import Orbits
-from gnssjax.gnss.rows import describe_span, interval_s, letters
+from gnssjax.gnss.rows import describe_span, interval_s, systems_of
 from gnssjax.gnss.signals import SYSTEM_NAMES
 from gnssjax.io.detect import DESCRIPTIONS, OBSERVATION_KINDS, kind_of
 from gnssjax.io.files import PathLike
@@ -69,4 +69,5 @@ def _orbits(orbits: Orbits) -> list[str]:
 
 
 def _systems(table: pd.DataFrame) -> pd.Series:
-    return pd.Series(letters(table["satellite"]), table.index, name="constellation").map(SYSTEM_NAMES)
+    names = systems_of(table).rename_categories(SYSTEM_NAMES)
+    return pd.Series(names.reorder_categories(sorted(names.categories)), table.index, name="constellation")

@@ -16,6 +16,8 @@ from gnssjax.io.files import PathLike
 
 MISSING = ["", "-", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None"]
 NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
+# Arrow's default pool takes huge pages and keeps them, which costs more than the parsing in a single read.
+POOL = pa.system_memory_pool()
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 18, 300
@@ -140,6 +142,7 @@ def read_cells(content: bytes, path: PathLike, layout: Layout, types: dict[int, 
                 null_values=MISSING,
                 decimal_point=layout.decimal,
             ),
+            memory_pool=POOL,
         ).columns
 
     if not any(line > layout.header_lines for line, _ in _records(content, layout.separator)):

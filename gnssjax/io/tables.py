@@ -73,13 +73,9 @@ def parse_table(
         fields = _choose(layout.names, path, columns, named)
     numbers = {*(columns or ()), *numeric, *filter(_HAS_UNIT.fullmatch, fields.values())} - {*_LABELS, *text}
     if layout:
-        types = {field: pa.float64() if name in numbers else pa.string() for field, name in fields.items()}
-        for field, name in fields.items():
-            counts = name not in (*numbers, *text) and all(re.match(_COUNT, row[field]) for row in layout.sample)
-            if name in _LABELS:
-                types[field] = pa.dictionary(pa.int32(), pa.string())
-            elif name in integers or counts:
-                types[field] = pa.int64()
+        stated = dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(text, pa.string())
+        stated |= dict.fromkeys(integers, pa.int64()) | dict.fromkeys(_LABELS, pa.dictionary(pa.int32(), pa.string()))
+        types = {field: stated.get(name) or _likely_type(layout, field) for field, name in fields.items()}
         cells = delimited.read_cells(content, path, layout, types)
 
     converted = {}
@@ -108,7 +104,7 @@ def parse_table(
         table = _without_blank_rows(table)
     for name in integers:
         table = table.set_column(table.column_names.index(name), name, pc.fill_null(table[name], 0))
-    return table.to_pandas()
+    return table.to_pandas(memory_pool=delimited.POOL)
 
 
 def _choose(present: list[str], path: PathLike, columns: Sequence[str] | None, named: list[str]) -> dict[int, str]:
@@ -127,6 +123,16 @@ def _choose(present: list[str], path: PathLike, columns: Sequence[str] | None, n
     return fields
 
 
+def _likely_type(layout: delimited.Layout, field: int) -> pa.DataType:
+    """What the first rows suggest. Numbers parse many times faster as such than by way of text."""
+    cells = [row[field] for row in layout.sample]
+    if all(re.match(_COUNT, cell) for cell in cells):
+        return pa.int64()
+    plain = re.compile(rf"-?(0|[1-9]\d{{0,14}})([{layout.decimal}]\d+)?([eE][+-]?\d+)?|")
+    decimals = any(layout.decimal in cell for cell in cells) and all(map(plain.fullmatch, cells))
+    return pa.float64() if decimals else pa.string()
+
+
 def _is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
@@ -141,10 +147,11 @@ def _as_text(column: pa.ChunkedArray, path: PathLike, name: str) -> pa.ChunkedAr
 def _labels(column: pa.ChunkedArray, path: PathLike, name: str) -> pa.Array:
     if not (len(column) and pa.types.is_dictionary(column.type)):
         column = pc.dictionary_encode(_as_text(column, path, name))
-    encoded = column.combine_chunks()
+    encoded = column.combine_chunks(delimited.POOL)
     tidy = pc.utf8_upper(pc.utf8_trim(_as_text(encoded.dictionary, path, name), ' \t\u00a0"'))
     labels = pc.unique(tidy.filter(pc.not_equal(tidy, ""))).sort()
-    return pa.DictionaryArray.from_arrays(pc.index_in(tidy, labels).take(encoded.indices), labels)
+    codes = pc.take(pc.index_in(tidy, labels), encoded.indices, memory_pool=delimited.POOL)
+    return pa.DictionaryArray.from_arrays(codes, labels, safe=False)
 
 
 def _numbers_if_all(column: pa.ChunkedArray, marks: tuple[str, str]) -> pa.ChunkedArray:

@@ -73,6 +73,14 @@ def test_identifiers_stay_text(tmp_path):
     assert table[["van", "note"]].to_numpy().tolist() == [["007", "1"], ["012", "see log"]]
 
 
+@pytest.mark.parametrize(("last", "expected"), [("2.5", 2.5), ('"1,234.5"', 1234.5), ("see log", "see log")])
+def test_a_late_cell_decides_whether_a_column_is_numbers(tmp_path, last, expected):
+    table = read_table(saved(tmp_path, "gain,error_m\n" + "0.5,1\n" * 400 + f"{last},2\n"))
+    assert table.iloc[-1].tolist() == [expected, 2]
+    table.loc[0, "error_m"] = 7  # and the columns are the caller's to change
+    assert table["error_m"].sum() == 408
+
+
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet"])
 @pytest.mark.parametrize("rows", [0, 3000])
 def test_round_trip_is_exact(tmp_path, name, rows):

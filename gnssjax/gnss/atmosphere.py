@@ -5,7 +5,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
 
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
-from gnssjax.gnss.frames import Floats
+from gnssjax.gnss.rows import Floats
 from gnssjax.gnss.time import DAY_S
 
 KLOBUCHAR_FREQUENCY_HZ = 1575.42e6

@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 
 from gnssjax.gnss.blocks import blocks
 from gnssjax.gnss.constants import EARTH_ROTATION_RADPS, SPEED_OF_LIGHT_MPS
-from gnssjax.gnss.frames import Floats
+from gnssjax.gnss.rows import Floats, Indices
 from gnssjax.gnss.time import BEIDOU_BEHIND_GPS_S, WEEK_S
-
-Indices = NDArray[np.intp]
 
 GLONASS_STATE = ["x_m", "y_m", "z_m", "vx_mps", "vy_mps", "vz_mps"]
 GLONASS_PULL = ["ax_mps2", "ay_mps2", "az_mps2"]  # of the Sun and the Moon

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pymap3d
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gnssjax.gnss.constants import EARTH_ROTATION_RADPS
-
-Floats = NDArray[np.float64]
+from gnssjax.gnss.rows import Floats
 
 
 def geodetic_to_ecef(lat_deg: ArrayLike, lon_deg: ArrayLike, height_m: ArrayLike) -> Floats:

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
-from gnssjax.gnss.frames import Floats
+from gnssjax.gnss.rows import Floats
 
 LAST_BEIDOU_2 = "C18"
 # Squared ratios of frequencies, which are given in units of 10.23 MHz.

@@ -14,22 +14,13 @@ from gnssjax.exceptions import InputError
 from gnssjax.gnss import atmosphere
 from gnssjax.gnss.arcs import accumulate
 from gnssjax.gnss.blocks import blocks, by_blocks
-from gnssjax.gnss.broadcast import Indices, States
+from gnssjax.gnss.broadcast import States
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
-from gnssjax.gnss.frames import (
-    Floats,
-    dot,
-    ecef_to_geodetic,
-    enu_axes,
-    geodetic_to_ecef,
-    length,
-    look_angles,
-    rotate_earth,
-)
+from gnssjax.gnss.frames import dot, ecef_to_geodetic, enu_axes, geodetic_to_ecef, length, look_angles, rotate_earth
 from gnssjax.gnss.orbits import Orbits, nearest_records
-from gnssjax.gnss.rows import epochs_of, group_median, leave_out
+from gnssjax.gnss.rows import Floats, Indices, epochs_of, group_median, leave_out
 from gnssjax.gnss.signals import frequency_hz
-from gnssjax.gnss.sky import NOMINAL_RANGE_M, POSITION, VELOCITY, Sky, sky_from_columns, sky_from_orbits
+from gnssjax.gnss.sky import NOMINAL_RANGE_M, POSITION, VELOCITY, Sky, has_own_orbits, sky_from_columns, sky_from_orbits
 from gnssjax.gnss.snapshot import solve_position, solve_velocity
 
 _log = logging.getLogger(__name__)
@@ -67,7 +58,7 @@ def measure(
     epoch, time_s = epochs_of(observations)
     band = _by_category(observations["signal"], "0123456789")
     group = 10 * _by_category(observations["satellite"], SYSTEMS) + band
-    own = "sat_x_m" in observations and observations["sat_x_m"].notna().any()
+    own = has_own_orbits(observations)
     if own and orbits is not None:
         _log.warning("The log has its own satellite positions, so the orbit files are not used.")
     sky = sky_from_columns(observations) if own else sky_from_orbits(observations, epoch, band, orbits)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from gnssjax.gnss.broadcast import Indices, States, broadcast_states
-from gnssjax.gnss.frames import Floats, dot, length
+from gnssjax.gnss.broadcast import States, broadcast_states
+from gnssjax.gnss.frames import dot, length
 from gnssjax.gnss.group_delay import LAST_BEIDOU_2, clock_datum_m, galileo_uses_e5a
 from gnssjax.gnss.precise import codes_in, precise_states, search_by_satellite
+from gnssjax.gnss.rows import Floats, Indices
 
 # How long before and after its reference time an ephemeris is used, in seconds.
 VALID_S = {"G": (7201, 7201), "J": (7201, 7201), "E": (3600, 12600), "C": (7201, 10800), "R": (1801, 1801)}

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from gnssjax.gnss.broadcast import Indices, States
+from gnssjax.gnss.broadcast import States
 from gnssjax.gnss.constants import EARTH_ROTATION_RADPS, SPEED_OF_LIGHT_MPS
-from gnssjax.gnss.frames import Floats, dot, length, rotate_earth
+from gnssjax.gnss.frames import dot, length, rotate_earth
+from gnssjax.gnss.rows import Floats, Indices
 
 _NODES = 11  # a polynomial of degree ten
 _SMOOTH_M = 5.0  # the largest leading coefficient with which a polynomial is extrapolated

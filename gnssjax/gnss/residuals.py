@@ -15,6 +15,7 @@ from gnssjax.gnss.sky import POSITION
 
 log = logging.getLogger(__name__)
 
+NOT_FIXED = "not an RTK fixed solution"  # why a reader of truth leaves an epoch out
 _LEAST_SIGNALS = 4
 _LONGEST_TRUTH_STEP_S = 2.5
 _SAME_TIME_S = 0.02
@@ -87,6 +88,8 @@ def true_positions(fixes: pd.DataFrame, truth: pd.DataFrame) -> Floats:
     truth_s = truth["gps_time_s"].to_numpy()
     track_m = geodetic_to_ecef(truth["lat_deg"], truth["lon_deg"], truth["height_m"])
 
+    if len(truth) == 1 and truth.attrs.get("left_out", {}).get(NOT_FIXED):
+        raise InputError("The truth has only one RTK fixed epoch. For a fixed site, give a file of that epoch alone.")
     if len(truth) == 1:
         true_m = np.tile(track_m, (len(time_s), 1))
     else:

@@ -1,4 +1,6 @@
-"""Finds Doppler or carrier that was logged with the wrong sign."""
+"""Doppler or carrier that was logged with the wrong sign."""
+
+import logging
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,8 @@ _SAMPLE_ROWS = 4000
 _CLEAR_RATE_MPS = 100.0
 
 
-def reversed_columns(observations: pd.DataFrame) -> list[str]:
-    """Which of `carrier_cycles` and `doppler_hz` fall where the pseudoranges say that they should rise."""
+def with_right_signs(observations: pd.DataFrame, source: object) -> pd.DataFrame:
+    """The table with carrier or Doppler negated if it runs against the pseudoranges. `source` names it in a warning."""
     first = max(0, (len(observations) - _SAMPLE_ROWS) // 2)
     sample = observations.iloc[first : first + _SAMPLE_ROWS]
     previous = previous_rows(tracks_of(sample), np.ones(len(sample), bool))
@@ -19,9 +21,11 @@ def reversed_columns(observations: pd.DataFrame) -> list[str]:
         for name in ("gps_time_s", "pseudorange_m", "carrier_cycles")
     )
     code_m[np.abs(code_m) < _CLEAR_RATE_MPS * time_s] = np.nan
-    found = []
     for name, step in {"carrier_cycles": cycles, "doppler_hz": -sample["doppler_hz"].to_numpy() * time_s}.items():
         ratio = step * wavelength_m(sample) / code_m
         if np.count_nonzero(np.abs(ratio + 1) < 0.5) > max(10, np.isfinite(ratio).sum() / 2):
-            found.append(name)
-    return found
+            logging.getLogger(__name__).warning(
+                "%s: %s runs against the pseudoranges. Its sign is reversed.", source, name
+            )
+            observations = observations.assign(**{name: -observations[name]})
+    return observations

@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
-from gnssjax.gnss.broadcast import Indices, States, broadcast_states
+from gnssjax.gnss.broadcast import States, broadcast_states
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
-from gnssjax.gnss.frames import Floats
 from gnssjax.gnss.group_delay import group_delays_m
 from gnssjax.gnss.orbits import VALID_S, Orbits, Served, satellite_states
+from gnssjax.gnss.rows import Floats, Indices
 from gnssjax.gnss.signals import SYSTEM_NAMES
 from gnssjax.gnss.time import seconds_to_datetime
 
@@ -36,6 +36,11 @@ class Sky(NamedTuple):
     clock_m: Floats  # [row], with the signal's group delay
     switches: Indices  # the sights at which the source of the orbit has just changed
     jump: States  # [switch], the step in the states
+
+
+def has_own_orbits(observations: pd.DataFrame) -> bool:
+    """Whether a log brings its satellites' states with it, as GSDC tables do."""
+    return "sat_x_m" in observations and bool(observations["sat_x_m"].notna().any())
 
 
 def sky_from_columns(observations: pd.DataFrame) -> Sky:

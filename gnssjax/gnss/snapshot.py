@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gnssjax.gnss.blocks import blocks
-from gnssjax.gnss.broadcast import Indices
-from gnssjax.gnss.frames import Floats
+from gnssjax.gnss.rows import Floats, Indices
 
 _EARTH_RADIUS_M = 6_371_000.0
 _MAX_ITERATIONS = 30

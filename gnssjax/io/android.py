@@ -3,7 +3,6 @@
 Fields and flags are those of android.location.GnssClock and GnssMeasurement.
 """
 
-import codecs
 import logging
 import re
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.constants import SPEED_OF_LIGHT_MPS
-from gnssjax.gnss.signs import reversed_columns
+from gnssjax.gnss.signs import with_right_signs
 from gnssjax.gnss.time import BEIDOU_BEHIND_GPS_S, DAY_S, WEEK_S, gps_to_utc
 from gnssjax.io.android_signals import identify
 from gnssjax.io.files import PathLike
@@ -57,7 +56,6 @@ _HEADER = re.compile(rb"^#[ \t]*Raw[ \t]*[,;\t][^\r\n]*", re.MULTILINE | re.IGNO
 
 def read_android(content: bytes, path: PathLike) -> pd.DataFrame:
     """The observations in a GnssLogger text log. `path` names it in messages."""
-    content = content.removeprefix(codecs.BOM_UTF8)
     header = _HEADER.search(content)
     if not header:
         raise InputError(f"{path}: has no '# Raw,...' line to name its columns. Give the log with its header.")
@@ -183,11 +181,7 @@ def to_observations(raw: pd.DataFrame, path: PathLike, extra: Mapping[str, str] 
         _half_cycle=state & (_HALF_CYCLE_RESOLVED | _HALF_CYCLE_REPORTED) == _HALF_CYCLE_REPORTED,
     ).assign(**{name: raw[column] for column, name in (extra or {}).items()})
     table["loss_of_lock"] = _loss_of_lock(table)
-    table = tidy(table.drop(columns=["_run", "_half_cycle"]), path, left_out)
-    for name in reversed_columns(table):
-        _log.warning("%s: %s runs against the pseudoranges. Its sign is reversed.", path, name)
-        table[name] = -table[name]
-    return table
+    return with_right_signs(tidy(table.drop(columns=["_run", "_half_cycle"]), path, left_out), path)
 
 
 def _loss_of_lock(table: pd.DataFrame) -> NDArray[np.uint8]:

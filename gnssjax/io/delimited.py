@@ -22,6 +22,7 @@ POOL = pa.system_memory_pool()
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 18, 300
 _SPACES = " \u00a0\u202f'’"  # as marks between thousands
+_UNIT = re.compile(r"[(\[]?(|-|m|s|ms|ns|m/s|deg|°|hz|db-?hz|cycles)[)\]]?", re.IGNORECASE)
 _WITH_POINT = re.compile(rf"[+−-]?(\d*|[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+)(\.\d*)?([eE][+-]?\d+)?")
 _WITH_COMMA = re.compile(rf"[+−-]?(\d*|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d*)?([eE][+-]?\d+)?")
 
@@ -104,8 +105,10 @@ def find_layout(content: bytes, path: PathLike, expected: Collection[str] = ()) 
     separator, index = max(scores, key=scores.__getitem__)
     if not scores[separator, index][2]:
         raise InputError(f"{path}: has no row of column names. Add one above the numbers.")
-    line, names = rows[separator][index]
-    sample = [cells for _, cells in rows[separator][index + 1 :] if not cells[0].startswith("#") or len(cells) > 1]
+    (line, names), *below = rows[separator][index:]
+    if below and all(map(_UNIT.fullmatch, below[0][1])) and len(names) > 1:
+        line = below.pop(0)[0]
+    sample = [cells for _, cells in below if not cells[0].startswith("#") or len(cells) > 1]
     width = max(len(sample[0]), _filled(names)) if sample else len(names)
     names = [*names, *[""] * width][:width]
     marked = [cell for row in sample for cell in row if "." in cell or "," in cell]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from gnssjax.exceptions import InputError
-from gnssjax.io.files import PathLike, read_head
+from gnssjax.io.files import PARQUET, PathLike, read_head
 
 Kind = Literal["rinex_observations", "navigation", "sp3", "gnss_logger", "gsdc_derived", "gsdc_device", "table"]
 
@@ -23,15 +23,15 @@ DESCRIPTIONS: dict[Kind, str] = {
 _MARKS: dict[Kind, bytes] = {
     "sp3": rb"^#[a-d][PV ] ?\d{4} ",
     "gnss_logger": rb'^"?# *Raw"?[,;\t]|^# Header Description',
-    "gsdc_derived": rb"\brawPrM\b",
-    "gsdc_device": rb"\bReceivedSvTimeNanos\b",
+    "gsdc_derived": rb"\braw[ _]?Pr[ _]?M\b",
+    "gsdc_device": rb"\bReceived[ _]?Sv[ _]?Time[ _]?Nanos\b",
 }
 
 
 def kind_of(path: PathLike) -> Kind:
     """What a file holds, whatever its name and compression. Parquet, and text of no other kind, is a "table"."""
     head = read_head(path)
-    if head.startswith(b"PAR1"):
+    if head.startswith(PARQUET):
         return "table"
     if not head.strip():
         raise InputError(f"{path}: is empty. Download or export it again.")

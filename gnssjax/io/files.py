@@ -11,6 +11,7 @@ import subprocess
 import zipfile
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
@@ -25,9 +26,11 @@ PathLike = str | os.PathLike[str]
 MAX_BYTES = 2 * 2**30
 """The largest file that is read, once decompressed. A day of every signal at 1 Hz is about half of it."""
 
+PARQUET = b"PAR1"  # how such a file begins
+
 # zipfile raises RuntimeError for a password or an unknown method.
 _DAMAGE = (RuntimeError, ValueError, OSError, EOFError, zlib.error, zipfile.BadZipFile)
-_PIECE_BYTES = 2**18
+_HEAD_BYTES, _PIECE_BYTES = 2**14, 2**18
 _ENDS_EARLY = "its compressed data end early"
 
 
@@ -77,12 +80,19 @@ def _unpack(file: io.BufferedReader, limit: int) -> tuple[bytes, bool]:
             with archive.open(names[0]) as member:
                 return _take(member, limit)
     if size := os.fstat(file.fileno()).st_size:  # a pipe has none
+        if min(size, limit) > MAX_BYTES:
+            raise too_large(file.name)
         return file.read(min(size, limit)), False
     return _take(file, limit)
 
 
 def _damaged(path: PathLike, reason: object) -> InputError:
     return InputError(f"{path}: is damaged ({' '.join(str(reason).split())}). Download or export it again.")
+
+
+def too_large(path: PathLike) -> InputError:
+    """The error for a file beyond `MAX_BYTES`."""
+    return InputError(f"{path}: is over {MAX_BYTES / 2**30:g} GiB once decompressed. Split it into shorter files.")
 
 
 def _read(path: PathLike, limit: int) -> tuple[bytes, bool]:
@@ -97,28 +107,47 @@ def _read(path: PathLike, limit: int) -> tuple[bytes, bool]:
         raise
     except _DAMAGE as error:
         raise _damaged(path, error) from error
+    if b"\n" not in content and not content.startswith(PARQUET):  # old Mac line ends
+        content = content.replace(b"\r", b"\n")
     return content.removeprefix(codecs.BOM_UTF8), cut
+
+
+def _feed(stream: Any, content: bytes) -> None:
+    with stream:
+        stream.write(content)
+
+
+def _expand(compact: bytes, path: PathLike) -> tuple[bytes, bytes]:
+    """What Hatanaka's decoder writes, and its complaint if it has one."""
+    # It is run directly, since `hatanaka.crx2rnx` has no limit and throws its output away when a file ends early.
+    command = [str(resources.files("hatanaka.bin") / "crx2rnx"), "-"]
+    pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with ThreadPoolExecutor(1) as feeder, subprocess.Popen(command, **pipes) as decoder:
+        feeder.submit(_feed, decoder.stdin, compact)
+        content = _take(decoder.stdout, MAX_BYTES + 1)[0]
+        if len(content) > MAX_BYTES:
+            raise too_large(path)
+        complaint = _take(decoder.stderr, _PIECE_BYTES)[0]
+    return content, complaint or (b"the Hatanaka decoder failed" if decoder.returncode else b"")
 
 
 def _undo_hatanaka(compact: bytes, path: PathLike) -> tuple[bytes, bool]:
     """The whole epochs of a Compact RINEX file, and whether it is cut off."""
-    # The decoder is run directly, since `hatanaka.crx2rnx` throws its output away when a file ends early.
-    command = [str(resources.files("hatanaka.bin") / "crx2rnx"), "-"]
     tidy = compact.rstrip(b" \t\r\n\x1a\0")
     # Blank last lines are usually strays, but they are also how satellites with no values are written.
     for attempt in (tidy + b"\n", compact) if b"\n" in compact[len(tidy) :] else (tidy,):
-        done = subprocess.run(command, input=attempt, capture_output=True, check=False)
-        if not done.returncode and not done.stderr:
-            return done.stdout, False
-        if b"truncated" not in done.stderr or b"END OF HEADER" not in done.stdout:
-            reason = done.stderr.decode("ascii", "replace").partition("\n")[0]
+        content, complaint = _expand(attempt, path)
+        if not complaint:
+            return content, False
+        if b"truncated" not in complaint or b"END OF HEADER" not in content:
+            reason = complaint.decode("ascii", "replace").partition("\n")[0]
             raise _damaged(path, reason.removeprefix("ERROR").strip(" :.\r").replace(" :", ":"))
-    return done.stdout, True
+    return content, True
 
 
-def read_head(path: PathLike, size: int = 2**14) -> bytes:
-    """The first `size` bytes of a file, with .gz, .Z, .bz2 and .zip undone, less any UTF-8 byte-order mark."""
-    return _read(path, size)[0]
+def read_head(path: PathLike) -> bytes:
+    """The start of a file, with .gz, .Z, .bz2 and .zip undone, less any UTF-8 byte-order mark."""
+    return _read(path, _HEAD_BYTES)[0]
 
 
 def read_bytes(path: PathLike, *, may_be_cut: bool = False) -> bytes:
@@ -128,11 +157,11 @@ def read_bytes(path: PathLike, *, may_be_cut: bool = False) -> bytes:
     itself, they are returned with a warning.
     """
     content, cut = _read(path, MAX_BYTES + len(codecs.BOM_UTF8) + 1)
-    if len(content) <= MAX_BYTES and b"COMPACT RINEX" in content[:80]:
+    if len(content) > MAX_BYTES:
+        raise too_large(path)
+    if b"COMPACT RINEX" in content[:80]:
         content, cut_inside = _undo_hatanaka(content, path)
         cut |= cut_inside
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: is over {MAX_BYTES / 2**30:g} GiB once decompressed. Split it into shorter files.")
     if not content:
         raise InputError(f"{path}: is empty. Download or export it again.")
     if cut and not may_be_cut:

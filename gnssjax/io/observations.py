@@ -1,6 +1,5 @@
 """Any receiver's log, or several files of one receiver, as the one table of observations."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable
 from itertools import combinations
@@ -12,7 +11,7 @@ import pandas as pd
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.channels import infer_channels
 from gnssjax.gnss.rows import count_left_out
-from gnssjax.gnss.signs import reversed_columns
+from gnssjax.gnss.signs import with_right_signs
 from gnssjax.io.android import read_android
 from gnssjax.io.detect import DESCRIPTIONS, OBSERVATION_KINDS, Kind, as_paths, kind_of
 from gnssjax.io.files import PathLike, read_bytes
@@ -44,15 +43,10 @@ def _instead(kind: Kind) -> str:
 
 
 def _read_each(kinds: dict[PathLike, Kind]) -> dict[PathLike, pd.DataFrame]:
-    readers = {"gnss_logger": read_android, "gsdc_derived": read_derived, "gsdc_device": read_device_gnss}
     # A derived table takes what it lacks from the log beside it, so that log is not read a second time.
     beside = [log_beside(Path(path)) for path, kind in kinds.items() if kind == "gsdc_derived"]
     taken = {path.resolve() for path in beside if path}
-    tables = {
-        path: readers[kind](read_bytes(path, may_be_cut=True), path) if kind in readers else _with_rinex_signs(path)
-        for path, kind in kinds.items()
-        if Path(path).resolve() not in taken
-    }
+    tables = {path: _read_one(path, kind) for path, kind in kinds.items() if Path(path).resolve() not in taken}
     formats = {kinds[path]: path for path in tables}
     if len(formats) > 1:
         first, second = (f"{path} is {DESCRIPTIONS[kind]}" for kind, path in list(formats.items())[:2])
@@ -63,13 +57,11 @@ def _read_each(kinds: dict[PathLike, Kind]) -> dict[PathLike, pd.DataFrame]:
     return tables
 
 
-def _with_rinex_signs(path: PathLike) -> pd.DataFrame:
-    """A RINEX file's table, with Doppler and carrier turned round if its writer got their sign wrong."""
-    table = read_rinex_observations(path)
-    for name in reversed_columns(table):
-        logging.getLogger(__name__).warning("%s: %s runs against the pseudoranges. Its sign is reversed.", path, name)
-        table[name] = -table[name]
-    return table
+def _read_one(path: PathLike, kind: Kind) -> pd.DataFrame:
+    if kind == "rinex_observations":
+        return with_right_signs(read_rinex_observations(path), path)
+    readers = {"gnss_logger": read_android, "gsdc_derived": read_derived, "gsdc_device": read_device_gnss}
+    return readers[kind](read_bytes(path, may_be_cut=True), path)
 
 
 def _join(tables: dict[PathLike, pd.DataFrame]) -> pd.DataFrame:

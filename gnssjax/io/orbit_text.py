@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
-from gnssjax.gnss.frames import Floats
+from gnssjax.gnss.rows import Floats
 from gnssjax.gnss.time import calendar_to_seconds
 from gnssjax.io.files import PathLike, read_bytes
+from gnssjax.io.rinex_obs_text import BLANK
 
-BLANK = ord(" ")
 _WIDTH = 80
 _FORTRAN_TO_C = bytes.maketrans(b"Dd", b"Ee")
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"

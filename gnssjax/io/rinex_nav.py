@@ -7,9 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
-from gnssjax.gnss.broadcast import GLONASS_PULL, GLONASS_STATE, Indices
-from gnssjax.gnss.frames import Floats, length
+from gnssjax.gnss.broadcast import GLONASS_PULL, GLONASS_STATE
+from gnssjax.gnss.frames import length
 from gnssjax.gnss.orbits import Orbits, contradicted
+from gnssjax.gnss.rows import Floats, Indices
 from gnssjax.gnss.time import BEIDOU_BEHIND_GPS_S, DAY_S, WEEK_S, utc_to_gps
 from gnssjax.io.files import PathLike
 from gnssjax.io.orbit_text import BLANK, Lines, read_lines

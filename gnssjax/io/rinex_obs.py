@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
-from gnssjax.gnss.rows import categorical, count_left_out
+from gnssjax.gnss.rows import Indices, categorical, count_left_out
 from gnssjax.gnss.signals import frequency_hz
 from gnssjax.io.files import PathLike, read_bytes
 from gnssjax.io.rinex_obs_header import Header, read_header, signal_fields
 from gnssjax.io.rinex_obs_records import OLD_FIELDS_A_LINE, SYSTEMS, Records, find_records
-from gnssjax.io.rinex_obs_text import FIELD_WIDTH, Indices, Text
+from gnssjax.io.rinex_obs_text import FIELD_WIDTH, Text
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _VALUES = ("pseudorange_m", "carrier_cycles", "doppler_hz", "cn0_dbhz")
 _SATELLITES = [f"{system}{number:02d}" for system in SYSTEMS for number in range(100)]
 _BLOCK_RECORDS = 2**14  # some 3 MB of text, which stays in cache while its fields are read in turn
 _STRONGEST_DBHZ = (20, 70)  # where the 99th percentile of any receiver's C/N0 lies
-_STRONGEST_STATION_DBHZ = 35  # Trimble's old amplitude units stay below this
+_STRONGEST_AMPLITUDE = 35  # of Trimble's old units, which RINEX 2 files hold without saying so
 
 
 def read_rinex_observations(path: PathLike) -> pd.DataFrame:
@@ -145,13 +145,12 @@ def _checked_strength(path: PathLike, header: Header, strength: NDArray[np.float
     if not len(known):
         return {}
     strongest = np.percentile(known[:: len(known) // 5000 + 1], 99)
+    least = _STRONGEST_DBHZ[0] if header.strength_unit or header.version >= 3 else _STRONGEST_AMPLITUDE
     if header.strength_unit not in ("", "DBHZ"):
         cause = f"is in {header.strength_unit}, not dB-Hz"
-    elif not _STRONGEST_DBHZ[0] <= strongest <= _STRONGEST_DBHZ[1]:
+    elif not least <= strongest <= _STRONGEST_DBHZ[1]:
         cause = f"reaches {strongest:g}, so it is not in dB-Hz"
     else:
-        if not header.strength_unit and header.version < 3 and strongest < _STRONGEST_STATION_DBHZ:
-            log.warning("%s: signal strength has no unit and reaches only %g. It is taken as dB-Hz.", path, strongest)
         return {}
     log.warning("%s: signal strength %s. It is in the column signal_strength, and cn0_dbhz is empty.", path, cause)
     return {"cn0_dbhz": np.full(len(strength), np.nan), "signal_strength": strength}

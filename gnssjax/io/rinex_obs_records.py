@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gnssjax.gnss.rows import Indices
 from gnssjax.gnss.signals import SYSTEM_NAMES
 from gnssjax.gnss.time import BEIDOU_BEHIND_GPS_S, calendar_to_seconds, utc_to_gps
 from gnssjax.io.rinex_obs_header import Header, amend
-from gnssjax.io.rinex_obs_text import BLANK, FIELD_WIDTH, NUMBER_WIDTH, Indices, Text
+from gnssjax.io.rinex_obs_text import BLANK, FIELD_WIDTH, NUMBER_WIDTH, Text
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnssjax.exceptions import InputError
+from gnssjax.gnss.rows import Indices
 from gnssjax.io.files import PathLike
-
-Indices = NDArray[np.intp]
 
 BLANK = ord(" ")
 FIELD_WIDTH = 16  # a number as F14.3, then the loss-of-lock and the signal strength digits
@@ -24,8 +23,6 @@ class Text:
     def __init__(self, path: PathLike, content: bytes) -> None:
         self.path = path
         content = content.rstrip(b"\x1a\0")  # DOS's end mark, and the zeros that a power cut leaves
-        if b"\n" not in content:
-            content = content.replace(b"\r", b"\n")
         self.terminated = content.endswith((b"\n", b"\r"))
         self.content = content + (b"" if content.endswith(b"\n") else b"\n").ljust(FIELD_WIDTH + 1)
         self._bytes = np.frombuffer(self.content, np.uint8)

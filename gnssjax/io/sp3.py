@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gnssjax.exceptions import InputError
-from gnssjax.gnss.frames import Floats
 from gnssjax.gnss.orbits import Orbits
+from gnssjax.gnss.rows import Floats
 from gnssjax.gnss.time import BEIDOU_BEHIND_GPS_S, utc_to_gps
 from gnssjax.io.files import PathLike
 from gnssjax.io.orbit_text import BLANK, Lines, read_lines

@@ -14,11 +14,13 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from gnssjax.exceptions import InputError
-from gnssjax.io import delimited
+from gnssjax.io import delimited, files
 from gnssjax.io.delimited import name_key, plain_name
-from gnssjax.io.files import PathLike, atomic_path, read_bytes
+from gnssjax.io.files import PARQUET, PathLike, atomic_path, read_bytes, too_large
 
+ENDINGS = (".csv", ".csv.gz", ".parquet")
 _LABELS = ("satellite", "signal")
+_LEAST_CELL_BYTES = 4
 _HAS_UNIT = re.compile(r".*_(m|s|mps|deg|hz|dbhz|cycles)")
 _COUNT = r"^(0|-?[1-9]\d{0,17})$"
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -57,14 +59,18 @@ def parse_table(
     """
     named = [*(columns or ()), *optional, *numeric]
     layout = None
-    if content.startswith(b"PAR1"):
+    if content.startswith(PARQUET):
         try:
             stored = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
             present = stored.schema_arrow.names
             fields = _choose(present, path, columns, named)
+            if stored.metadata.num_rows * len(fields) * _LEAST_CELL_BYTES > files.MAX_BYTES:
+                raise too_large(path)
             cells = stored.read([present[field] for field in fields]).columns
             for column in cells:
                 column.validate(full=True)  # text that is not UTF-8 would fail only when it is used
+        except MemoryError:
+            raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise InputError(f"{path}: is a damaged Parquet file ({error}). Export it again.") from error
     else:
@@ -150,7 +156,8 @@ def _labels(column: pa.ChunkedArray, path: PathLike, name: str) -> pa.Array:
     encoded = column.combine_chunks(delimited.POOL)
     tidy = pc.utf8_upper(pc.utf8_trim(_as_text(encoded.dictionary, path, name), ' \t\u00a0"'))
     labels = pc.unique(tidy.filter(pc.not_equal(tidy, ""))).sort()
-    codes = pc.take(pc.index_in(tidy, labels), encoded.indices, memory_pool=delimited.POOL)
+    places = pc.index_in(tidy, labels).cast(pa.int8() if len(labels) < 128 else pa.int32())
+    codes = pc.take(places, encoded.indices, memory_pool=delimited.POOL)
     return pa.DictionaryArray.from_arrays(codes, labels, safe=False)
 
 
@@ -175,7 +182,7 @@ def _without_blank_rows(table: pa.Table) -> pa.Table:
 
 def check_table_name(path: PathLike) -> None:
     """Refuse a name that `write_table` has no format for, so that a command can fail before its work."""
-    if not Path(path).name.lower().endswith((".csv", ".csv.gz", ".parquet")):
+    if not Path(path).name.lower().endswith(ENDINGS):
         raise InputError(f"{path}: the name gives no table format. End it in .csv, .csv.gz or .parquet.")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.time import UNIX_AT_GPS_EPOCH_S, gps_to_utc, seconds_to_datetime
 from gnssjax.io.files import PathLike, atomic_path
-from gnssjax.io.tables import write_table
+from gnssjax.io.tables import ENDINGS, write_table
 
 _POSITION = ["gps_time_s", "lat_deg", "lon_deg"]
 _GPX = """<?xml version="1.0" encoding="UTF-8"?>
@@ -21,7 +21,7 @@ _GPX = """<?xml version="1.0" encoding="UTF-8"?>
 
 def check_track_name(path: PathLike, *, trip_id: str | None = None) -> None:
     """Refuse a name that `write_track` has no format for, so that a command can fail before its work."""
-    endings = (".csv", ".csv.gz", ".parquet", *([".gpx"] if trip_id is None else []))
+    endings = (*ENDINGS, ".gpx") if trip_id is None else ENDINGS
     if not Path(path).name.lower().endswith(endings):
         raise InputError(f"{path}: the name gives no format for this track. End it in one of {', '.join(endings)}.")
 

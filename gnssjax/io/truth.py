@@ -10,7 +10,7 @@ from gnssjax.exceptions import InputError
 from gnssjax.gnss.time import UNIX_AT_GPS_EPOCH_S, utc_to_gps
 from gnssjax.io import truth_text
 from gnssjax.io.delimited import as_utf8, name_key
-from gnssjax.io.files import PathLike, read_bytes
+from gnssjax.io.files import PARQUET, PathLike, read_bytes
 from gnssjax.io.tables import parse_table
 
 COLUMNS = ["gps_time_s", "lat_deg", "lon_deg", "height_m"]
@@ -30,7 +30,7 @@ def read_truth(path: PathLike) -> pd.DataFrame:
     The format is told from the content. `height_m` is NaN where the file has none.
     """
     content = read_bytes(path)
-    if content.startswith(b"PAR1"):
+    if content.startswith(PARQUET):
         return _checked(_read_plain(content, path), path)
     text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
     head = text[:65536].encode()

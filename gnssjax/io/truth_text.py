@@ -10,17 +10,29 @@ import pymap3d
 from numpy.typing import ArrayLike, NDArray
 
 from gnssjax.exceptions import InputError
+from gnssjax.gnss.residuals import NOT_FIXED
 from gnssjax.gnss.time import DAY_S, WEEK_S, calendar_to_seconds, utc_to_gps
 from gnssjax.io.delimited import to_numbers
 from gnssjax.io.files import PathLike
 
-_RTK_FIXED = 4  # GGA quality
+_GGA_FIXED, _POS_FIXED = 4, 1  # the qualities of an RTK fixed solution
 _SENTENCE = re.compile(r"\$([A-Z]{2}(?:GGA|RMC),[^*$\r\n]*)(?:\*([0-9A-Fa-f]{2}))?")
 _JAPAN_AHEAD_S = 9 * 3600
 
 
 def _trajectory(time_s: ArrayLike, lat_deg: ArrayLike, lon_deg: ArrayLike, height_m: ArrayLike) -> pd.DataFrame:
     return pd.DataFrame({"gps_time_s": time_s, "lat_deg": lat_deg, "lon_deg": lon_deg, "height_m": height_m})
+
+
+def _best_epochs(table: pd.DataFrame, quality: ArrayLike, fixed: int, path: PathLike) -> pd.DataFrame:
+    """The RTK fixed epochs, or failing those, all that have a solution."""
+    kept, reason = np.equal(quality, fixed), NOT_FIXED
+    if len(table) and not kept.any():
+        logging.getLogger(__name__).warning("%s: has no RTK fixed epoch, so it may be metres off as truth.", path)
+        kept, reason = np.greater(quality, 0), "no fix"
+    best = table[kept]
+    best.attrs["left_out"] = {reason: len(table) - len(best)}
+    return best
 
 
 def _numbers(text: str, path: PathLike, count: int, skip_lines: int = 0) -> NDArray[np.float64]:
@@ -79,7 +91,7 @@ def read_pos(text: str, path: PathLike) -> pd.DataFrame:
         raise InputError(f"{path}: holds baselines or geoid heights. Write it as ECEF, or with ellipsoidal heights.")
     sexagesimal, dated = "latitude(d'" in columns, bool(re.search(r"(?m)^\s*\d{4}/\d", text))
     first = 6 if dated else 2
-    values = _numbers(text, path, first + (7 if sexagesimal else 3))
+    values = _numbers(text, path, first + (8 if sexagesimal else 4))
     time_s = (
         calendar_to_seconds(*np.minimum(np.abs(values[:, :6]), 1e9).T)
         if dated
@@ -87,10 +99,12 @@ def read_pos(text: str, path: PathLike) -> pd.DataFrame:
     )
     if scale != "GPST":
         time_s = utc_to_gps(time_s - _JAPAN_AHEAD_S * (scale == "JST"))
-    position = values[:, first:]
+    position = values[:, first:-1]
     if sexagesimal:
-        return _trajectory(time_s, _degrees(position[:, :3]), _degrees(position[:, 3:6]), position[:, 6])
-    return _trajectory(time_s, *(pymap3d.ecef2geodetic(*position.T) if "x-ecef" in columns else position.T))
+        table = _trajectory(time_s, _degrees(position[:, :3]), _degrees(position[:, 3:6]), position[:, 6])
+    else:
+        table = _trajectory(time_s, *(pymap3d.ecef2geodetic(*position.T) if "x-ecef" in columns else position.T))
+    return _best_epochs(table, values[:, -1], _POS_FIXED, path)
 
 
 def _checksums_hold(sentences: list[tuple[str, str]]) -> NDArray[np.bool_]:
@@ -120,12 +134,8 @@ def read_nmea(text: str, path: PathLike) -> pd.DataFrame:
     def angle_deg(field: int, negative: str) -> pd.Series:
         return (numbers[field] // 100 + numbers[field] % 100 / 60) * np.where(cells[field + 1] == negative, -1, 1)
 
-    quality = numbers[6].where(is_gga)
-    kept, reason = quality == _RTK_FIXED, "not an RTK fixed solution"
-    if not kept.any():
-        logging.getLogger(__name__).warning("%s: has no RTK fixed epoch, so it may be metres off as truth.", path)
-        kept, reason = quality > 0, "no fix"
     height_m = numbers[9] + numbers[11].fillna(0)  # above the geoid, plus the geoid above the ellipsoid
-    table = _trajectory(utc_to_gps(utc_s), angle_deg(2, "S"), angle_deg(4, "W"), height_m)[kept]
-    table.attrs["left_out"] = {reason: int((is_gga & ~kept).sum()), "wrong checksum": int((~sound).sum())}
+    table = _trajectory(utc_to_gps(utc_s), angle_deg(2, "S"), angle_deg(4, "W"), height_m)
+    table = _best_epochs(table[is_gga], numbers[6][is_gga], _GGA_FIXED, path)
+    table.attrs["left_out"]["wrong checksum"] = int((~sound).sum())
     return table

@@ -13,6 +13,7 @@ from gnssjax.gnss.measurements import measure
 from gnssjax.gnss.residuals import errors_against_truth
 from gnssjax.gnss.rows import interval_s, systems_of
 from gnssjax.gnss.selection import select_reliable, select_signals, speed_of
+from gnssjax.gnss.sky import has_own_orbits
 from gnssjax.gnss.smoothing import smooth_symmetric
 from gnssjax.io.files import PathLike
 from gnssjax.io.truth import read_truth
@@ -51,7 +52,7 @@ def error_table(
     """
     observations, orbits = read_inputs(paths)
     track = truth if truth is None or isinstance(truth, pd.DataFrame) else read_truth(truth)
-    has_orbits = orbits is not None or ("sat_x_m" in observations and observations["sat_x_m"].notna().any())
+    has_orbits = orbits is not None or has_own_orbits(observations)
     table = observations
     if has_orbits or track is not None or select:  # with no orbits, `measure` says which are needed
         numbered = observations.assign(row=np.arange(len(observations)))

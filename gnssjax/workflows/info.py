@@ -6,12 +6,12 @@ import pandas as pd
 from gnssjax.gnss.orbits import Orbits
 from gnssjax.gnss.rows import describe_span, interval_s, systems_of
 from gnssjax.gnss.signals import SYSTEM_NAMES
+from gnssjax.gnss.sky import has_own_orbits
 from gnssjax.io.detect import DESCRIPTIONS, OBSERVATION_KINDS, kind_of
 from gnssjax.io.files import PathLike
 from gnssjax.io.observations import read_observations
-from gnssjax.io.rinex_nav import read_navigation
-from gnssjax.io.sp3 import read_sp3
 from gnssjax.io.tables import read_table
+from gnssjax.workflows.inputs import ORBIT_READERS
 
 _MEASURED = {"pseudorange": "pseudorange_m", "carrier": "carrier_cycles", "Doppler": "doppler_hz"}
 
@@ -25,7 +25,7 @@ def describe(path: PathLike) -> str:
         table = read_table(path)
         lines = [f"{len(table):,} rows, with columns {', '.join(map(str, table.columns))}"]
     else:
-        lines = _orbits(read_navigation(path) if kind == "navigation" else read_sp3(path))
+        lines = _orbits(ORBIT_READERS[kind](path))
     text = "\n  ".join([f"{path}: {DESCRIPTIONS[kind]}", *lines])
     return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)  # headers may hold any bytes
 
@@ -45,7 +45,7 @@ def _observations(table: pd.DataFrame) -> list[str]:
         f"{describe_span(table['gps_time_s'])} GPS time: {epochs:,} epochs{pace}, {len(table):,} rows",
         *signals.reset_index().to_string(index=False, na_rep="-", float_format="{:.1f}".format).splitlines(),
     ]
-    if "sat_x_m" in table:
+    if has_own_orbits(table):
         lines.append("Has its own satellite positions and corrections")
     if len(unknown := table["satellite"][table["frequency_hz"].isna()].unique()):
         lines.append(f"Unknown frequency (a navigation file gives GLONASS channels): {', '.join(sorted(unknown))}")

@@ -13,16 +13,16 @@ from gnssjax.io.observations import read_observations
 from gnssjax.io.rinex_nav import read_navigation
 from gnssjax.io.sp3 import read_sp3
 
-_ORBIT_READERS = {"navigation": read_navigation, "sp3": read_sp3}
+ORBIT_READERS = {"navigation": read_navigation, "sp3": read_sp3}
 
 
 def read_inputs(paths: PathLike | Iterable[PathLike]) -> tuple[pd.DataFrame, Orbits | None]:
     """One receiver's observations, and the orbits if any file holds some. Files are told apart by their content."""
     kinds = {path: kind_of(path) for path in as_paths(paths)}
-    logs = [path for path, kind in kinds.items() if kind not in _ORBIT_READERS]
+    logs = [path for path, kind in kinds.items() if kind not in ORBIT_READERS]
     if not logs:
         raise InputError("No file holds observations. Add a RINEX observation file, a GnssLogger log or a GSDC table.")
-    parts = [_ORBIT_READERS[kind](path) for path, kind in kinds.items() if kind in _ORBIT_READERS]
+    parts = [ORBIT_READERS[kind](path) for path, kind in kinds.items() if kind in ORBIT_READERS]
     return read_observations(logs), join_orbits(parts) if parts else None
 
 

@@ -68,6 +68,19 @@ def test_a_compressed_table_that_is_cut_is_refused(read):
         read(gzip.compress(b"error_m\n1.25\n2.75\n")[:-9], read_table)
 
 
+@pytest.mark.parametrize("pack", [bytes, hatanaka.rnx2crx])
+def test_old_mac_line_ends(read, pack):
+    pd.testing.assert_frame_equal(read(pack(LOG).replace(b"\n", b"\r")), read(LOG))
+
+
+def test_the_limit_holds_for_plain_hatanaka_and_parquet_files(read, monkeypatch):
+    compact, parquet = hatanaka.rnx2crx(LOG), pd.DataFrame({"error_m": [0.0] * 10_000}).to_parquet()
+    monkeypatch.setattr("gnssjax.io.files.MAX_BYTES", max(len(compact), len(parquet)))
+    for content, reader in (LOG, read_observations), (compact, read_observations), (parquet, read_table):
+        with pytest.raises(InputError, match=r"log: is over .* once decompressed"):
+            read(content, reader)
+
+
 def python(code, *arguments):
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120)

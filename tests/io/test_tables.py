@@ -22,6 +22,7 @@ SAVED = {
     "padded title": "sep=;\nErrors, all, by, day, and, van;;;\n;;;\n" + EUROPEAN,
     "blank rows": PLAIN.replace("\nE", "\n\n,,,\n  \nE") + ",,,\n",
     "names": PLAIN.replace("satellite,arc,error_m,cn0_dbhz", " Satellite,ARC ,Error (m),CN0 dBHz"),
+    "units": PLAIN.replace("dbhz\n", "dbhz\n,-,[m],dB-Hz\n"),
     "spaces": PLAIN.replace(",", " , "),
     "trailing separator": PLAIN.replace("\n", ",\n"),
     "spelled missing": PLAIN.replace(",,", ",N/A,").replace("-", "−").replace("G05", "g05"),

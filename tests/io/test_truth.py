@@ -7,6 +7,7 @@ import pymap3d
 import pytest
 
 from gnssjax.exceptions import InputError
+from gnssjax.gnss.residuals import true_positions
 from gnssjax.io.tracks import write_track
 from gnssjax.io.truth import read_truth
 
@@ -80,6 +81,20 @@ def test_one_point_in_every_format(tmp_path, text):
 def test_faults_are_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_text(tmp_path, text)
+
+
+def test_rtklib_epochs_that_are_not_fixed_are_no_truth(tmp_path, caplog):
+    def solution(*qualities):
+        rows = [f"2139 {18 + second}.0 -0.5 -70.25 {second} {quality} 9\n" for second, quality in enumerate(qualities)]
+        return read_text(tmp_path, "%  GPST latitude(deg) longitude(deg) height(m) Q ns\n" + "".join(rows))
+
+    truth = solution(5, 1, 2, 1)
+    assert list(truth["height_m"]) == [1, 3] and truth.attrs["left_out"] == {"not an RTK fixed solution": 2}
+    assert not caplog.text
+    assert len(solution(2, 6, 5)) == 3 and "no RTK fixed epoch" in caplog.text
+    fixes = pd.DataFrame({"gps_time_s": [MIDNIGHT_S], "x_m": 0.0, "y_m": 0.0, "z_m": 0.0, "clock_m": 0.0})
+    with pytest.raises(InputError, match="only one RTK fixed"):  # one row would pass for a fixed site
+        true_positions(fixes, solution(2, 1, 2))
 
 
 def test_gpx(tmp_path):

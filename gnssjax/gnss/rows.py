@@ -1,7 +1,7 @@
 """Bookkeeping for tables with a row per epoch, satellite and signal."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,9 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 
-def categorical(codes: NDArray[np.integer], names: Sequence[str]) -> pd.Categorical:
+def categorical(codes: NDArray[np.integer], names: ArrayLike) -> pd.Categorical:
     """The names that `codes` pick, with only those in use as categories."""
-    used = np.zeros(len(names), bool)
+    used = np.zeros(np.size(names), bool)
     used[codes] = True
     renumbered = (np.cumsum(used) - 1).astype(np.int16)
     return pd.Categorical.from_codes(renumbered[codes], np.asarray(names)[used], validate=False)
@@ -55,7 +55,7 @@ def systems_of(table: pd.DataFrame) -> pd.Categorical:
     """Each row's constellation, as `letters` gives it, in a form that is quick to group by."""
     satellite, names = codes_of(table["satellite"])
     systems, system = np.unique(names.astype("U1"), return_inverse=True)
-    return categorical(system[satellite], systems.tolist())
+    return categorical(system[satellite], systems)
 
 
 def epochs_of(table: pd.DataFrame) -> tuple[Indices, Floats]:

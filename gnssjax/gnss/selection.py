@@ -23,7 +23,7 @@ def select_signals(
     if choices := [signals] if isinstance(signals, str) else list(signals):
         system, (signal, names) = systems_of(table), codes_of(table["signal"])
         pairs = np.strings.add(system.categories.to_numpy(str)[:, None], names).ravel()
-        kind = categorical(system.codes.astype(np.intp) * len(names) + signal, pairs.tolist())
+        kind = categorical(system.codes.astype(np.intp) * len(names) + signal, pairs)
         present = kind.categories
         chosen = np.zeros(len(present), bool)
         for choice in choices:

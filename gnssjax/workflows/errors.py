@@ -11,7 +11,7 @@ from gnssjax.gnss.cmc import MIN_ARC_S, code_minus_carrier
 from gnssjax.gnss.consistency import window_consistency
 from gnssjax.gnss.measurements import measure
 from gnssjax.gnss.residuals import errors_against_truth
-from gnssjax.gnss.rows import interval_s, systems_of
+from gnssjax.gnss.rows import categorical, codes_of, interval_s, systems_of
 from gnssjax.gnss.selection import select_reliable, select_signals, speed_of
 from gnssjax.gnss.sky import has_own_orbits
 from gnssjax.gnss.smoothing import smooth_symmetric
@@ -80,7 +80,7 @@ def error_table(
         )
 
     errors = table[[name for name in _COLUMNS if name in table]]
-    errors = errors.assign(**{name: errors[name].cat.remove_unused_categories() for name in ("satellite", "signal")})
+    errors = errors.assign(**{name: categorical(*codes_of(errors[name])) for name in ("satellite", "signal")})
     method = "code minus carrier" if track is None else "against truth"
     errors.attrs = {"left_out": table.attrs["left_out"], "interval_s": interval_s(observations), "method": method}
     return errors

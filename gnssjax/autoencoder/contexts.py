@@ -9,6 +9,7 @@ import pandas as pd
 from gnssjax.autoencoder.samples import FEATURES
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.rows import Floats, Indices
+from gnssjax.io.columns import arc_numbers, numbers
 
 FEWEST_ROWS = 50
 VALIDATION_SHARE = 0.2
@@ -53,24 +54,10 @@ def pairs_of(table: pd.DataFrame) -> tuple[tuple[str, ...], ...]:
 
 def values_of(table: pd.DataFrame, columns: Sequence[str]) -> Floats:
     """The columns as [row, column], with NaN for what is missing or infinite."""
-    if lacking := [name for name in columns if name not in table]:
-        hint = " `sample_table` makes them from a table of errors." if set(lacking) <= set(FEATURES) else ""
-        raise InputError(f"The table has no column {lacking}. It has: {', '.join(map(str, table.columns))}.{hint}")
-    values = np.empty((len(table), len(columns)))
-    for number, name in enumerate(columns):
-        try:
-            values[:, number] = pd.to_numeric(table[name]).to_numpy(np.float64, na_value=np.nan)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"Column {name!r} must be one column of numbers: {error}") from error
+    if lacking := [name for name in columns if name in FEATURES and name not in table]:
+        raise InputError(f"The table has no column {lacking}. `sample_table` makes them from a table of errors.")
+    values = np.column_stack([numbers(table, name) for name in columns])
     return np.where(np.isfinite(values), values, np.nan)
-
-
-def arcs_of(table: pd.DataFrame) -> Indices:
-    """A number for each arc of each satellite and station. Without an `arc` column, each row is its own."""
-    if "arc" not in table:
-        return np.arange(len(table))
-    labels = [name for name in ("station", "satellite", "arc") if name in table]
-    return table.groupby(labels, observed=True, dropna=False, sort=False).ngroup().to_numpy()
 
 
 def held_out(arc: Indices, share: float, rng: np.random.Generator) -> tuple[np.ndarray, Indices]:
@@ -84,7 +71,7 @@ def held_out(arc: Indices, share: float, rng: np.random.Generator) -> tuple[np.n
 
 def split_contexts(table: pd.DataFrame, features: Sequence[str], rng: np.random.Generator) -> dict[str, Context]:
     """A context for each value of `station`, or one named "all" without that column."""
-    values, arc = values_of(table, features), arcs_of(table)
+    values, arc = values_of(table, features), arc_numbers(table)
     complete = ~np.isnan(values).any(axis=1)
     stations = table["station"].astype(str).fillna("") if "station" in table else pd.Series("all", table.index)
     station, names = pd.factorize(stations)

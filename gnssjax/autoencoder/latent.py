@@ -8,10 +8,11 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 from scipy.spatial import KDTree
 
-from gnssjax.autoencoder.contexts import FEWEST_ROWS, arcs_of, held_out, values_of
+from gnssjax.autoencoder.contexts import FEWEST_ROWS, held_out, values_of
 from gnssjax.autoencoder.model import Codec
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.rows import Floats
+from gnssjax.io.columns import arc_numbers
 from gnssjax.keys import numpy_generator
 
 _NEIGHBOURS, _MOST_ROWS = 25, 20_000
@@ -35,7 +36,7 @@ def smoothness(model: Codec, table: pd.DataFrame, column: str, *, key: PRNGKeyAr
     latent, values = latent[rows] / np.maximum(latent[rows].std(axis=0), 1e-12), values[rows]
     if values.min() == values.max():
         raise InputError(f"Column {column!r} is constant. Choose one that varies.")
-    half, guess = held_out(arcs_of(table)[rows], 0.5, rng)[0], np.empty(len(rows))
+    half, guess = held_out(arc_numbers(table)[rows], 0.5, rng)[0], np.empty(len(rows))
     for side in (half, ~half):
         near = KDTree(latent[~side]).query(latent[side], range(1, min(_NEIGHBOURS, np.sum(~side)) + 1))[1]
         guess[side] = values[~side][near].mean(axis=1)

@@ -31,8 +31,8 @@ def fit(
     family: Annotated[str, typer.Option(help="student_t, normal, skew_t or wrapped_t.")] = "student_t",
     period: Annotated[float | None, typer.Option(help="Of wrapped_t, in the response's units (default 1).")] = None,
     signal: Signals = None,
-    knots: Annotated[int, typer.Option(help="B-splines on each covariate.")] = 13,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    knots: Annotated[int | None, typer.Option(help="B-splines on each covariate. Default: 13, or 7 for three.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds every random draw.")] = 0,
     report: Annotated[Path | None, typer.Option(help="Also write the diagnostics to this HTML page.")] = None,
 ) -> None:
     """Fit the distribution of a receiver's errors as a function of signal quality."""

@@ -26,8 +26,7 @@ def survey(
     from gnssjax.workflows.survey import survey_sites
 
     with working_on("Reading") as progress:
-        pair = None if observables is None else observables.split(",")
-        sites = survey_sites(files, output, model=model, observables=pair, progress=progress)
+        sites = survey_sites(files, output, model=model, observables=observables, progress=progress)
     for site in sites:
         verdict = site_verdict(site)
         print(verdict.headline, *verdict.points, sep="\n  ")
@@ -54,8 +53,7 @@ def train_survey(
     chosen = get_recipe(recipe)
     chosen = replace(chosen, steps=steps or chosen.steps)
     with working_on("Reading") as progress:
-        pair = None if observables is None else observables.split(",")
-        model = pretrain_autoencoder(files, pair, key=seed, recipe=chosen, progress=progress)
+        model = pretrain_autoencoder(files, observables, key=seed, recipe=chosen, progress=progress)
     model.save(output)
     errors = model.calibration.group_errors
     print(f"Trained on {', '.join(model.stations)}")

@@ -8,20 +8,15 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 from gnssjax.exceptions import InputError
+from gnssjax.io.columns import arc_numbers, numbers
 from gnssjax.keys import numpy_generator
-from gnssjax.regression.columns import arc_numbers, numbers
 from gnssjax.regression.families import Family, get_family
 from gnssjax.regression.fitting import default_covariates, fit
 
 
-def _units(table: pd.DataFrame) -> np.ndarray:
-    arc = arc_numbers(table)
-    return np.arange(len(table)) if arc is None else arc
-
-
 def arc_folds(table: pd.DataFrame, folds: int = 5, *, key: PRNGKeyArray | int) -> np.ndarray:
     """A fold for each row, the same along a whole arc. Without an `arc` column, rows are dealt one by one."""
-    unit = _units(table)
+    unit = arc_numbers(table)
     count = unit.max(initial=-1) + 1
     if not 2 <= folds <= count:
         raise InputError(f"Give from 2 folds up to the number of arcs ({count}), not {folds}.")
@@ -47,7 +42,7 @@ def compare(
     candidates = list(product(map(get_family, families), sets))
     needed = {response, *(name for names in sets for name in names)}
     table = table[np.logical_and.reduce([np.isfinite(numbers(table, name)) for name in needed])]
-    fold, unit = arc_folds(table, folds, key=key), _units(table)
+    fold, unit = arc_folds(table, folds, key=key), arc_numbers(table)
     scores = np.empty((len(candidates), len(table)))
     for (number, (family, names)), left_out in product(enumerate(candidates), range(folds)):
         if progress:

@@ -12,9 +12,10 @@ from jaxtyping import PRNGKeyArray
 from threadpoolctl import ThreadpoolController
 
 from gnssjax.exceptions import ConvergenceError, InputError
+from gnssjax.io.columns import arc_numbers, numbers
 from gnssjax.keys import numpy_generator
 from gnssjax.regression.axes import place_axis
-from gnssjax.regression.columns import ALL_ROWS, arc_numbers, grouping_columns, numbers, signal_rows
+from gnssjax.regression.columns import ALL_ROWS, grouping_columns, signal_rows
 from gnssjax.regression.estimate import fit_surface
 from gnssjax.regression.families import Family, get_family
 from gnssjax.regression.model import ErrorModel
@@ -22,6 +23,7 @@ from gnssjax.regression.model import ErrorModel
 FEWEST_ROWS = 50
 MOST_KNOTS = 50  # on one covariate
 MOST_WEIGHTS = 10_000  # over all parameters; their covariance is dense
+_DEFAULT_KNOTS = {1: 13, 2: 13, 3: 7}  # by the number of covariates; a fit costs the cube of its weights
 _THREADED_WEIGHTS = 1500  # below this, BLAS threads only take cores from JAX
 _blas = cache(ThreadpoolController)
 
@@ -38,9 +40,10 @@ def default_covariates(table: pd.DataFrame) -> tuple[str, ...]:
     return tuple(filter(usable, ["cn0_dbhz", *others]))[:2] or ("cn0_dbhz",)
 
 
-def _knot_counts(knots: int | Sequence[int], covariates: tuple[str, ...], family: Family) -> tuple[int, ...]:
+def _knot_counts(knots: int | Sequence[int] | None, covariates: tuple[str, ...], family: Family) -> tuple[int, ...]:
     if not 1 <= len(covariates) <= 3 or len(set(covariates)) < len(covariates):
         raise InputError(f"Give one, two or three different covariates, not {list(covariates)}.")
+    knots = _DEFAULT_KNOTS[len(covariates)] if knots is None else knots
     counts = tuple(np.ravel(knots).tolist()) * (1 if np.size(knots) > 1 else len(covariates))
     if len(counts) != len(covariates) or not all(isinstance(n, int) and 4 <= n <= MOST_KNOTS for n in counts):
         raise InputError(f"Give 4 to {MOST_KNOTS} knots, as one number or one for each covariate, not {knots}.")
@@ -56,7 +59,7 @@ def fit(
     family: str | Family = "student_t",
     *,
     key: PRNGKeyArray | int,
-    knots: int | Sequence[int] = 13,
+    knots: int | Sequence[int] | None = None,
     periods: Mapping[str, float] | None = None,
     prior_factors: Sequence[float] | None = None,
     progress: Callable[[str], None] | None = None,
@@ -68,7 +71,7 @@ def fit(
 
     Args:
         key: a JAX key, or a whole number to make one from.
-        knots: the number of B-splines, for all covariates or for each.
+        knots: the number of B-splines, for all covariates or for each. By default 13, or 7 with three covariates.
         periods: the period of each covariate that wraps round. By default `azimuth_deg` has 360.
         prior_factors: multiplies the prior mean of τ², one factor for each parameter of the family.
         progress: called with each signal's name as its fit starts.
@@ -83,7 +86,7 @@ def fit(
     periods = {"azimuth_deg": 360.0} if periods is None else periods
     factors = np.ones(len(family.parameters)) * (1 if prior_factors is None else np.asarray(prior_factors))
     y, columns = numbers(table, response), [numbers(table, name) for name in names]
-    arc = arc_numbers(table)
+    arc = arc_numbers(table) if "arc" in table.columns else None
     time = numbers(table, "gps_time_s") if arc is not None and "gps_time_s" in table.columns else None
     finite = np.logical_and.reduce([np.isfinite(column) for column in (y, *columns)])
     by, rng = grouping_columns(table), numpy_generator(key)

@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gnssjax.exceptions import InputError
+from gnssjax.io.columns import numbers
 from gnssjax.io.files import PathLike
 from gnssjax.keys import numpy_generator
-from gnssjax.regression.columns import ALL_ROWS, numbers, signal_rows
+from gnssjax.regression.columns import ALL_ROWS, signal_rows
 from gnssjax.regression.families import Family, checked_probability
 from gnssjax.regression.lattice import Floats
 from gnssjax.regression.predictive import Predictive, predictive

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from gnssjax.exceptions import InputError
+from gnssjax.io.columns import numbers
 from gnssjax.keys import numpy_generator
-from gnssjax.regression.columns import numbers
 from gnssjax.regression.families import Family, checked_probability
 from gnssjax.regression.lattice import Floats
 from gnssjax.regression.surface import evaluate

@@ -10,8 +10,8 @@ import pandas as pd
 from jaxtyping import Array, PRNGKeyArray
 
 from gnssjax.exceptions import InputError
+from gnssjax.io.columns import numbers
 from gnssjax.keys import numpy_generator
-from gnssjax.regression.columns import numbers
 from gnssjax.regression.lattice import Floats, cubics, outer
 from gnssjax.regression.model import ErrorModel
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator, StrMethodFormatter
 
+from gnssjax.gnss.signals import SYSTEM_NAMES
 from gnssjax.regression.axes import Axis
 
 INK, GREY, PALE = "#1f2933", "#7b8794", "#e4e7eb"
@@ -63,6 +64,11 @@ def words(column: str) -> str:
     """A column's name as a reader would say it."""
     stem = column.rpartition("_")[0] if unit(column) else column
     return _NAMES.get(stem, stem.replace("_", " "))
+
+
+def signal_name(signal: str) -> str:
+    """A signal such as "G1C", with its constellation spelled out."""
+    return f"{SYSTEM_NAMES[signal[0]]} {signal[1:]}".strip() if signal[0] in SYSTEM_NAMES else signal
 
 
 def literal(text: str) -> str:

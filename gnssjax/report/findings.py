@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gnssjax.gnss.signals import SYSTEM_NAMES
-from gnssjax.regression.columns import ALL_ROWS, numbers
+from gnssjax.io.columns import numbers
+from gnssjax.regression.columns import ALL_ROWS
 from gnssjax.regression.diagnostics import Comparison, FitMap, Sample
 from gnssjax.regression.diagnostics.goodness import GRADES, LEAST_P, SUBSAMPLE_ROWS, TESTS
 from gnssjax.report import figures
@@ -32,10 +32,7 @@ class Finding(NamedTuple):
 
     @property
     def name(self) -> str:
-        signal = self.sample.signal
-        if signal == ALL_ROWS:
-            return "all rows"
-        return f"{SYSTEM_NAMES[signal[0]]} {signal[1:]}".strip() if signal[0] in SYSTEM_NAMES else signal
+        return "all rows" if self.sample.signal == ALL_ROWS else figures.signal_name(self.sample.signal)
 
     @property
     def worth(self) -> float:

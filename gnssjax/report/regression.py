@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from gnssjax.exceptions import ConvergenceError, InputError
 from gnssjax.gnss.time import seconds_to_datetime
+from gnssjax.io.columns import numbers
 from gnssjax.io.files import PathLike
 from gnssjax.regression import diagnostics
-from gnssjax.regression.columns import numbers
 from gnssjax.regression.diagnostics import Sample
 from gnssjax.regression.diagnostics.sample import signal_samples
 from gnssjax.regression.model import ErrorModel
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from jaxtyping import PRNGKeyArray
 
 _REFITTED_ROWS = 100_000
-_REFITTED_WEIGHTS = 1000  # larger models take too long to refit for a page
+_REFITTED_WEIGHTS = 1500  # larger models take too long to refit for a page
 _LATEST_TIME_S = 1e10
 
 

@@ -12,7 +12,7 @@ from gnssjax.io.tables import read_table
 from gnssjax.regression.model import ErrorModel
 
 _USED_IF_PRESENT = (
-    *("gps_time_s", "satellite", "signal", "arc"),
+    *("gps_time_s", "station", "satellite", "signal", "arc"),
     *("cn0_dbhz", "elevation_deg", "azimuth_deg", "window_consistency_m"),
 )
 

@@ -79,7 +79,7 @@ def test_any_columns_serve_and_a_key_repeats_the_fit(caplog):
     "table, options, message",
     [
         (sheet(0).drop(columns="cmc_2_m"), {}, "cmc_2_m.*sample_table"),
-        (sheet(0).assign(cmc_2_m="x"), {}, "'cmc_2_m' must be one column of numbers"),
+        (sheet(0).assign(cmc_2_m="x"), {}, "'cmc_2_m' holds 'x' at row 0"),
         (sheet(0)[:10], {}, "Only 10 rows"),
         (sheet(0)[:0], {}, "Only 0 rows"),
         (sheet(0), {"features": ["cmc_1_m"]}, "two or more"),

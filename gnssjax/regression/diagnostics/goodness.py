@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gnssjax.io.columns import numbers
 from gnssjax.keys import numpy_generator
 from gnssjax.regression.axes import thinned
-from gnssjax.regression.columns import numbers
 from gnssjax.regression.diagnostics.bins import Bins, make_bins
 from gnssjax.regression.diagnostics.sample import Sample, sample_of, signal_samples
 from gnssjax.regression.diagnostics.statistics import design_effects, shapiro_p, shapiro_w

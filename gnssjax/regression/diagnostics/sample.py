@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 
 from gnssjax.exceptions import InputError
+from gnssjax.io.columns import arc_numbers, numbers
 from gnssjax.regression.axes import thinned
-from gnssjax.regression.columns import arc_numbers, numbers
 from gnssjax.regression.diagnostics.statistics import design_effects
 from gnssjax.regression.families import Family
 from gnssjax.regression.lattice import Floats
@@ -89,9 +89,9 @@ class Sample:
     @cached_property
     def sequence(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The rows in order of arc and time, and their arcs. None if the table has no `arc`."""
-        arc = arc_numbers(self.table)
-        if arc is None:
+        if "arc" not in self.table:
             return None
+        arc = arc_numbers(self.table)
         order = np.lexsort([numbers(self.table, "gps_time_s"), arc] if "gps_time_s" in self.table else [arc])
         return order, arc[order]
 

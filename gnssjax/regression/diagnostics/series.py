@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gnssjax.exceptions import InputError
-from gnssjax.regression.columns import numbers
+from gnssjax.io.columns import numbers
 from gnssjax.regression.diagnostics.sample import Sample, sample_of
 from gnssjax.regression.model import ErrorModel
 

@@ -1,5 +1,7 @@
 """The hierarchical model of Dorahy et al., equation 10, in NumPyro."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -22,6 +24,15 @@ def prior_shapes(family: Family) -> Floats:
     return np.array([parameter.expected_tau_squared for parameter in family.parameters]) * TAU_SQUARED_RATE
 
 
+def ceilings(family: Family) -> Floats:
+    return np.array([[parameter.ceiling] for parameter in family.parameters])
+
+
+def above_ceiling(family: Family, weights: Any) -> Any:
+    """By how much each weight exceeds its parameter's ceiling, in NumPy or JAX."""
+    return (weights - ceilings(family)).clip(min=0)
+
+
 def sample_weights(family: Family, lattice: Lattice, shapes: Floats | Array) -> Float[Array, "parameter knot"]:
     """The sites `tau_squared` and `weights`, and a soft ceiling that the paper does not have.
 
@@ -31,8 +42,7 @@ def sample_weights(family: Family, lattice: Lattice, shapes: Floats | Array) -> 
     tau_squared = numpyro.sample("tau_squared", Gamma(shapes, TAU_SQUARED_RATE, validate_args=False).to_event(1))
     field = GMRF(lattice, jnp.asarray(prior_means(family)), jnp.asarray(tau_squared))
     weights = jnp.asarray(numpyro.sample("weights", field.to_event(1)))
-    ceilings = np.array([[parameter.ceiling] for parameter in family.parameters])
-    numpyro.factor("ceiling", -jnp.sum(jnp.maximum(weights - ceilings, 0) ** 2) / (2 * lattice.size))
+    numpyro.factor("ceiling", -jnp.sum(above_ceiling(family, weights) ** 2) / (2 * lattice.size))
     return weights
 
 

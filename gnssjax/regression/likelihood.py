@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 from gnssjax.compiling import outer_jit
 from gnssjax.regression.families import Family
 from gnssjax.regression.lattice import Floats, Lattice, cubics, outer, sextics
-from gnssjax.regression.tiles import TILE_ROWS, Tiles
+from gnssjax.regression.tiles import Tiles
 
 CHUNK_TILES = 128  # every call has this shape, so no size of table compiles again
 _NODES = 64
@@ -42,7 +42,7 @@ def predictors(lattice: Lattice, weights: Float[Array, "parameter knot"], tiles:
 
 
 def is_real(tiles: Tiles) -> Array:
-    return jnp.arange(TILE_ROWS)[None] < tiles.count[:, None]
+    return jnp.arange(tiles.y.shape[1])[None] < tiles.count[:, None]
 
 
 def _score(family: Family, y: Array, eta: Sequence[Array]) -> tuple[Array, list[Array]]:

@@ -1,14 +1,16 @@
 """The posterior's mode and curvature, by Fisher scoring and Newton steps. They start and precondition the SVI."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 
 from gnssjax.exceptions import ConvergenceError
 from gnssjax.regression.families import Family
 from gnssjax.regression.gmrf import gmrf_operator
-from gnssjax.regression.hierarchy import TAU_SQUARED_RATE, prior_means
+from gnssjax.regression.hierarchy import TAU_SQUARED_RATE, above_ceiling, ceilings, prior_means
 from gnssjax.regression.lattice import Floats, Lattice
 from gnssjax.regression.likelihood import Expansion, expand
 from gnssjax.regression.tiles import Tiles
@@ -51,6 +53,18 @@ class Mode(NamedTuple):
     leverage: Floats  # the location's, knot by knot
 
 
+@cache
+def _prior_matrices(lattice: Lattice, count: int) -> tuple[scipy.sparse.coo_array, Floats]:
+    """The prior precision Q for τ² = 1, and probes P with PPᵀ ≈ Q for each of `count` parameters.
+
+    They are exact on a small lattice, and Hutchinson's fixed random signs on a large one.
+    """
+    operator, size = gmrf_operator(lattice), lattice.size
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (size, _PROBES)) / np.sqrt(_PROBES)
+    probes = scipy.linalg.block_diag(*[operator @ (np.eye(size) if size <= _PROBES else signs)] * count)
+    return (operator @ operator).tocoo(), np.asfortranarray(probes)
+
+
 def _white(problem: Problem, weights: Floats) -> Floats:
     return (gmrf_operator(problem.lattice) @ (weights - prior_means(problem.family)[:, None]).T).T
 
@@ -62,6 +76,8 @@ def _gain(problem: Problem, mode: Mode, there: Expansion) -> float:
     from_location = (here.gradient + there.gradient)[:size] @ (there.weights - here.weights)[0] / 2
     rougher = np.sum(_white(problem, there.weights) ** 2 - _white(problem, here.weights) ** 2, axis=1)
     likelier = rest * (there.value - here.value) - (rest - location) * from_location
+    before, after = (np.sum(above_ceiling(problem.family, each.weights) ** 2) for each in (here, there))
+    likelier -= (after - before) / (2 * size)
     return likelier + mode.leverage @ (there.weights - here.weights)[1] - mode.tau_squared @ rougher / 2
 
 
@@ -70,13 +86,15 @@ def _newton(problem: Problem, expansion: Expansion, tau_squared: Floats) -> tupl
     operator = gmrf_operator(problem.lattice)
     count, size = expansion.weights.shape
     gradient, precision = problem.weighted(expansion)
-    precision[np.diag_indices(count * size)] *= 1 + _ROUNDING
-    unit = (operator @ operator).tocoo()
+    # The ceiling's curvature fades in from below, since steps would zigzag across a sharp edge.
+    near_ceiling = np.exp(np.minimum(expansion.weights - ceilings(problem.family), 0)).ravel()
+    precision[np.diag_indices(count * size)] += _ROUNDING * precision.diagonal() + near_ceiling / size
+    unit, probes = _prior_matrices(problem.lattice, count)
     for k in range(count):
         precision[k * size + unit.row, k * size + unit.col] += tau_squared[k] * unit.data
     cholesky = scipy.linalg.cholesky(precision.T, lower=True, overwrite_a=True, check_finite=False)
     pull = tau_squared[:, None] * (operator @ _white(problem, expansion.weights).T).T
-    gradient -= pull.ravel()
+    gradient -= (pull + above_ceiling(problem.family, expansion.weights) / size).ravel()
 
     # Where rows are few, the joint mode runs the location through them and takes the scale to zero. Integrating the
     # location out, as REML does, pushes the log scale back up by the location's leverage.
@@ -86,9 +104,7 @@ def _newton(problem: Problem, expansion: Expansion, tau_squared: Floats) -> tupl
     gradient[size : 2 * size] += leverage
     step = scipy.linalg.cho_solve((cholesky, True), gradient, check_finite=False)
 
-    # The degrees of freedom are size - tr(QΣ): exact on a small lattice, by Hutchinson's fixed probes on a large one.
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (size, _PROBES)) / np.sqrt(_PROBES)
-    probes = scipy.linalg.block_diag(*[operator @ (np.eye(size) if size <= _PROBES else signs)] * count)
+    # The degrees of freedom are size - tr(QΣ).
     solved = scipy.linalg.solve_triangular(cholesky, probes, lower=True, check_finite=False)
     freedom = np.maximum(size - tau_squared * np.sum(solved**2, axis=0).reshape(count, -1).sum(axis=1), 0.5)
     return Mode(expansion, tau_squared, cholesky, step.reshape(count, size), freedom, leverage), gradient @ step

@@ -32,10 +32,11 @@ from gnssjax.regression.mode import Mode, Problem
 from gnssjax.regression.tiles import Tiles
 
 RANK = 8
-BATCH_TILES = 16
+BATCH_TILES, BATCH_TILE_ROWS = 16, 64
 ROUND_STEPS = 50
 _MOST_ROUNDS = 40
 _LEARNING_RATE = 0.1
+_LARGEST_GRADIENT = 5.0  # a rare draw of a barely known `df` would otherwise throw the guide off for hundreds of steps
 _TOLERANCE = 0.03  # posterior standard deviations
 
 
@@ -119,7 +120,8 @@ def _run_round(
     start = init_to_value(values={"white": params["auto_loc"]})
     guide = AutoLowRankMultivariateNormal(model, init_loc_fn=start, rank=RANK)
     # With eps = 1, Adam is plain gradient descent on small gradients, which is Newton's method in these coordinates.
-    svi = SVI(model, guide, optax.adam(rate, b1=0.0, b2=0.98, eps=1.0), _PathELBO())
+    adam = optax.adam(rate, b1=0.0, b2=0.98, eps=1.0)
+    svi = SVI(model, guide, optax.chain(optax.clip_by_global_norm(_LARGEST_GRADIENT), adam), _PathELBO())
     state = svi.init(jax.random.wrap_key_data(seed, impl="rbg"), frame, None, init_params=params)
 
     def step(state: Any, batch: _Batch) -> tuple[Any, tuple[dict[str, Array], Array]]:
@@ -136,7 +138,9 @@ def _draw_batches(problem: Problem, rng: np.random.Generator) -> _Batch:
     draws = ROUND_STEPS * BATCH_TILES
     index = np.searchsorted(np.cumsum(chance)[:-1], (np.arange(draws) + rng.random(draws)) / draws)
     index = rng.permuted(index.reshape(BATCH_TILES, ROUND_STEPS), axis=1).T
-    return _Batch(problem.tiles.take(index), (1 / (BATCH_TILES * chance[index])).astype(np.float32))
+    drawn = problem.tiles.sampled(index, BATCH_TILE_ROWS, rng)
+    weight = problem.tiles.count[index] / (drawn.count * BATCH_TILES * chance[index])
+    return _Batch(drawn, weight.astype(np.float32))
 
 
 def run_svi(problem: Problem, mode: Mode, rng: np.random.Generator) -> Posterior:

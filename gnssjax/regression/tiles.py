@@ -21,6 +21,13 @@ class Tiles(NamedTuple):
     def take(self, index: Any) -> "Tiles":
         return Tiles(*(array[index] for array in self))
 
+    def sampled(self, index: np.ndarray, rows: int, rng: np.random.Generator) -> "Tiles":
+        """The tiles at `index`, each cut to `rows` evenly spread rows, which are all equally likely."""
+        cell, count, tile = self.cell[index], self.count[index], index[..., None]
+        stride = np.maximum(count, rows)[..., None]
+        place = (np.arange(rows) * stride + rng.integers(stride)) // rows
+        return Tiles(cell, count.clip(max=rows), self.fractions[tile, :, place].swapaxes(-1, -2), self.y[tile, place])
+
     def padded(self, size: int) -> "Tiles":
         """With empty tiles added up to `size`."""
         if len(self.cell) == size:

@@ -10,8 +10,9 @@ import pytest
 from bench.nuts import against_nuts
 from bench.stations import left_out_rows, station_errors
 from gnssjax import ConvergenceError, InputError, load
-from gnssjax.regression import arc_folds, compare, fit, likelihood, svi
+from gnssjax.regression import Lattice, arc_folds, compare, fit, likelihood, svi
 from gnssjax.regression.fitting import default_covariates
+from gnssjax.regression.tiles import make_tiles
 from gnssjax.simulate.study import study_accuracy, synthetic_study
 from gnssjax.workflows.errors import error_table
 
@@ -83,6 +84,30 @@ def test_tails_from_wild_to_gaussian(df, low, high):
     assert low < model.predict(table)["df"].median() < high
 
 
+def test_a_short_gaussian_log_settles_quickly_on_one_answer():
+    table = synthetic_study(800, seed=0)
+    table["error_m"] = np.random.default_rng(1).normal(size=len(table))
+    surfaces = [fit(table, key=seed).surface() for seed in range(4)]
+    assert max(surface.steps for surface in surfaces) <= 200
+    df = np.array([surface.typical[2] for surface in surfaces])
+    assert df.max() < 1.5 * df.min()
+
+
+def test_sampled_tiles_hold_every_row_equally_often():
+    rows, rng = np.arange(300.0), np.random.default_rng(0)
+    tiles, _ = make_tiles(Lattice((5,), (False,)), [(rows >= 40) + rows / 300], rows)
+    drawn = tiles.sampled(np.repeat([0, 1, 2], 2000), 64, rng)
+    real = np.arange(64) < drawn.count[:, None]
+    weight = np.broadcast_to((np.repeat(tiles.count, 2000) / drawn.count)[:, None], real.shape)
+    np.testing.assert_allclose(np.bincount(drawn.y[real].astype(int), weight[real]) / 2000, 1, atol=0.15)
+    np.testing.assert_allclose(drawn.fractions[:, 0], drawn.y / 300, atol=1e-6)
+
+
+def test_stations_that_reuse_arc_labels_keep_their_arcs_apart():
+    table = pd.DataFrame({"station": list("aabb"), "satellite": "G01", "arc": 0})
+    assert arc_folds(table, 2, key=0).tolist() in ([0, 0, 1, 1], [1, 1, 0, 0])
+
+
 def test_gross_outliers_barely_move_the_scale():
     table = receiver(20_000)
     table.loc[:9, "error_m"] = [299_792.458, -2e7, 1e30, 500, 1e3, 1e4, -1e4, 3e5, 1e5, 77]
@@ -118,7 +143,9 @@ def test_three_covariates():
     table = pd.DataFrame(rng.random((30_000, 3)), columns=["a", "b", "c"])
     table["true_scale"] = np.exp(table["a"] * table["b"] - table["c"])
     table["error_m"] = table["true_scale"] * rng.standard_t(5, len(table))
-    assert scale_error(fit(table, covariates=["a", "b", "c"], knots=(6, 5, 7), key=0), table) < 0.04
+    model = fit(table, covariates=["a", "b", "c"], key=0)
+    assert scale_error(model, table) < 0.04
+    assert model.surface().covariance.nbytes < 10e6
 
 
 def test_azimuth_joins_up_at_north():
@@ -126,7 +153,7 @@ def test_azimuth_joins_up_at_north():
     table = pd.DataFrame({"azimuth_deg": rng.uniform(-180, 180, 20_000), "elevation_deg": rng.uniform(0, 90, 20_000)})
     delay = 0.3 * np.sin(np.radians(table["azimuth_deg"]) + 1) * np.cos(np.radians(table["elevation_deg"]))
     table["error_m"] = delay + 0.1 * rng.standard_t(5, len(table))
-    model = fit(table, covariates=["azimuth_deg", "elevation_deg"], key=0)
+    model = fit(table, covariates=["azimuth_deg", "elevation_deg"], knots=(12, 7), key=0)
     assert np.abs(model.predict(table)["loc"] - delay).mean() < 0.01
     north = model.predict(pd.DataFrame({"azimuth_deg": [-1e-9, 0, 359.999999, 720], "elevation_deg": 30}))
     assert north["supported"].all()

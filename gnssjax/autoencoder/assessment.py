@@ -8,13 +8,18 @@ import pandas as pd
 from gnssjax.autoencoder.contexts import FEWEST_ROWS
 from gnssjax.autoencoder.model import AutoEncoder
 from gnssjax.autoencoder.novelty import Novelty
-from gnssjax.autoencoder.samples import detrend_cn0, signal_names
+from gnssjax.autoencoder.samples import SIGHT, detrend_cn0, signal_names
 from gnssjax.exceptions import InputError
+from gnssjax.gnss.rows import epochs_of, interval_s
+from gnssjax.io.columns import arc_numbers
 
 DEGRADED_RMS_M = 1.0
 HIGH_DEG = 30
 NOTABLE_RATIO, SERIOUS_RATIO = 1.3, 2.5
 WEAK_DB = -5.0
+HIDDEN_DEG = 25  # well above the usual elevation masks
+_FAST_S, _NOISE_CORRELATION = 1.5, 0.2  # multipath lasts from one such epoch to the next, and noise does not
+_AWAY_S = 1800  # a satellite that is missing for longer has set
 _SECTOR_DEG, _RING_DEG, _PATCH_DEG = 30, 10, 15
 _FEWEST_CELL_ROWS, _FEWEST_SECTORS, _FEWEST_SATELLITES = 10, 3, 3
 
@@ -43,6 +48,8 @@ class Assessment(NamedTuple):
             the second observable.
         sky: with orbits, each error's direction, its `excess` over what is usual at that elevation, and `fade_db`.
         troubles: the serious first, then by their width and ratio.
+        hidden_deg: where satellites rise and set above `HIDDEN_DEG`, that elevation by the azimuth of each sector.
+        noisy: the errors are over the limit, but are the receiver's own noise, and say nothing of the site.
     """
 
     name: str
@@ -53,6 +60,8 @@ class Assessment(NamedTuple):
     judged_on: str
     sky: pd.DataFrame | None
     troubles: list[Trouble]
+    hidden_deg: dict[int, float]
+    noisy: bool
 
     @property
     def rms_m(self) -> float:
@@ -64,7 +73,7 @@ class Assessment(NamedTuple):
 
     @property
     def degraded(self) -> bool:
-        return self.rms_m > DEGRADED_RMS_M
+        return self.rms_m > DEGRADED_RMS_M and not self.noisy
 
 
 def assess(name: str, errors: pd.DataFrame, samples: pd.DataFrame, model: AutoEncoder) -> Assessment:
@@ -79,7 +88,17 @@ def assess(name: str, errors: pd.DataFrame, samples: pd.DataFrame, model: AutoEn
     placed = rows[rows["elevation_deg"].ge(0) & rows["azimuth_deg"].notna()]
     sky = _sky(placed) if len(placed) else None
     troubles = [] if sky is None else _troubles(sky)
-    return Assessment(name, errors, samples, model.novelty(samples), multipath, judged_on, sky, troubles)
+    hidden_deg = {} if sky is None else _hidden_deg(errors)
+    noisy = bool(multipath["rms_m"][judged_on] > DEGRADED_RMS_M) and _is_noise(errors[rows["signal"] == judged_on])
+    novelty = model.novelty(samples)
+    return Assessment(name, errors, samples, novelty, multipath, judged_on, sky, troubles, hidden_deg, noisy)
+
+
+def _is_noise(errors: pd.DataFrame) -> bool:
+    """Whether one signal's errors change wholly between epochs. A slow log cannot tell."""
+    error_m = errors["error_m"]
+    before_m = error_m.groupby(arc_numbers(errors)).shift()
+    return bool(interval_s(errors) <= _FAST_S and (error_m * before_m).mean() < _NOISE_CORRELATION * error_m.var())
 
 
 def _multipath(rows: pd.DataFrame) -> pd.DataFrame:
@@ -115,6 +134,21 @@ def _sky(rows: pd.DataFrame) -> pd.DataFrame:
     sky = rows[["satellite", "azimuth_deg", "elevation_deg", "error_m"]]
     excess = rows["error_m"] / np.sqrt(usual["power"].where(usual["power"] > 0))
     return sky.assign(excess=excess, fade_db=rows["fade_db"] - usual["fade_db"])
+
+
+def _hidden_deg(errors: pd.DataFrame) -> dict[int, float]:
+    """Sky that is blocked altogether has no errors to show. Its edge is where passes begin and end."""
+    sights = errors[[*SIGHT, "azimuth_deg", "elevation_deg"]].drop_duplicates(SIGHT).sort_values(SIGHT)
+    # Time stands still while nothing is logged, and a pass that ends with the log, or at a gap in it, does not count.
+    logged_s = pd.Series(epochs_of(sights)[0] * interval_s(sights), sights.index)
+    own = logged_s.groupby(sights["satellite"], observed=True)
+    away_s = np.maximum(logged_s - own.shift(1).fillna(0), own.shift(-1).fillna(logged_s.max()) - logged_s)
+    steps_s = np.diff(times_s := sights["gps_time_s"].unique(), prepend=-np.inf, append=np.inf)
+    at_gap = sights["gps_time_s"].isin(times_s[np.maximum(steps_s[:-1], steps_s[1:]) > _AWAY_S])
+    ends = sights[(away_s > _AWAY_S) & ~at_gap].dropna()
+    sectors = ends.groupby([_sector(ends), "satellite"], observed=True)["elevation_deg"].min().groupby("sector")
+    edge_deg = sectors.median()[sectors.size() >= _FEWEST_SATELLITES]
+    return {(2 * n + 1) * _SECTOR_DEG // 2: float(edge_deg[n]) for n in edge_deg.index[edge_deg > HIDDEN_DEG].tolist()}
 
 
 def _troubles(sky: pd.DataFrame) -> list[Trouble]:

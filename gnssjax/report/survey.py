@@ -12,10 +12,11 @@ from gnssjax.gnss.rows import describe_span
 from gnssjax.gnss.signals import SYSTEM_NAMES
 from gnssjax.io.files import PathLike
 from gnssjax.report import figures
+from gnssjax.report.figures import signal_name
 from gnssjax.report.latent import plot_decoder, plot_latent
 from gnssjax.report.page import Flagged, Image, Section, Table, embed, write_page
 from gnssjax.report.sky import draw_sky, sky_mean, sky_panels, sky_rms
-from gnssjax.report.survey_verdict import compass, overall_verdict, signal_name, site_verdict
+from gnssjax.report.survey_verdict import compass, overall_verdict, site_verdict
 
 Blocks = list[str | Image | Table | Section]
 
@@ -123,7 +124,7 @@ def _comparison(sites: Sequence[Assessment]) -> Table:
             "Site": site.name,
             "GPS time": describe_span(site.errors["gps_time_s"]),
             "Multipath: signal": signal_name(site.judged_on),
-            "Multipath: RMS (m)": _cell(site.rms_m, flagged=site.degraded),
+            "Multipath: RMS (m)": _cell(site.rms_m, flagged=site.degraded or site.noisy),
             "Multipath: direction": Flagged(compass(site.troubles[0].azimuth_deg)) if site.serious_troubles else "–",
             "Novelty: error": _cell(site.novelty.error, flagged=site.novelty.novel),
             "Novelty: p": "<0.001" if site.novelty.p_value < 0.001 else _cell(site.novelty.p_value, ".3f"),

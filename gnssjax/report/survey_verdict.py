@@ -4,15 +4,11 @@ from collections.abc import Sequence
 
 from gnssjax.autoencoder.assessment import DEGRADED_RMS_M, Assessment, Trouble
 from gnssjax.gnss.rows import interval_s
-from gnssjax.gnss.signals import SYSTEM_NAMES
+from gnssjax.report.figures import signal_name
 from gnssjax.report.page import Verdict
 
 _COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 _SHORT_HOURS = 6
-
-
-def signal_name(signal: str) -> str:
-    return f"{SYSTEM_NAMES.get(signal[0], signal[0])} {signal[1:]}"
 
 
 def compass(azimuth_deg: float) -> str:
@@ -42,9 +38,15 @@ def site_verdict(site: Assessment) -> Verdict:
         *map(_direction, site.serious_troubles),
         *map(_direction, [trouble for trouble in site.troubles if not trouble.serious][:1]),
     ]
+    if site.hidden_deg:
+        sides = ", ".join(dict.fromkeys(map(compass, site.hidden_deg)))
+        points.append(
+            f"Satellites are lost below as much as {max(site.hidden_deg.values()):.0f}° of elevation in the {sides}. "
+            "Look for an obstacle there, or an elevation mask in the receiver."
+        )
     if site.sky is None:
         points.append("Add that day's navigation or SP3 file to see which directions the multipath comes from.")
-    elif not site.troubles:
+    elif not site.troubles and not site.hidden_deg:
         points.append("No direction stands out from the rest of the sky.")
     points.append(
         f"Its signals are {'novel: unlike' if novelty.novel else 'like'} those that the model was trained on. The "
@@ -58,9 +60,14 @@ def site_verdict(site: Assessment) -> Verdict:
 
     if site.degraded:
         return Verdict("poor", f"{site.name} is degraded by multipath.", points)
+    if site.noisy:
+        points[0] += " The errors change wholly from one epoch to the next, so they are mostly the receiver's noise."
+        return Verdict("fair", f"{site.name} cannot be judged: its receiver is too noisy.", points)
     if site.serious_troubles:
         where = compass(site.troubles[0].azimuth_deg)
         return Verdict("fair", f"{site.name} is usable, but has trouble with satellites in the {where}.", points)
+    if site.hidden_deg:
+        return Verdict("fair", f"{site.name} has little multipath, but part of its sky is hidden.", points)
     if novelty.novel:
         return Verdict("fair", f"{site.name} has little multipath, but is unlike the model's stations.", points)
     return Verdict("good", f"{site.name} looks like a good site.", points)

@@ -4,9 +4,12 @@ import pytest
 import gnssjax
 from gnssjax import InputError
 from gnssjax.autoencoder import Recipe, load_pretrained
+from gnssjax.autoencoder.assessment import assess
 from gnssjax.io.rinex_write import write_observations
+from gnssjax.report.survey_verdict import site_verdict
 from gnssjax.simulate.recording import simulate_site, write_recording
 from gnssjax.workflows.pretraining import pretrain_autoencoder
+from gnssjax.workflows.sites import read_sites
 from gnssjax.workflows.survey import survey_sites
 
 DAY_S = 86400
@@ -39,6 +42,18 @@ def test_an_open_site_has_no_trouble_and_the_multipath_that_was_put_in(tmp_path)
     assert site.rms_m == pytest.approx(np.sqrt(np.mean(recording.causes["error_m"][own] ** 2)), rel=0.1)
     page = (tmp_path / "page.html").read_text()
     assert all(f'alt="{name}"' in page for name in ("Sky map", "Latent map", "Novelty"))
+
+
+def test_blocked_sky_is_named_and_a_gap_in_the_log_is_not(tmp_path):
+    files = write_recording(simulate_site(seed=2, duration_s=DAY_S / 2, interval_s=60), tmp_path)[:2]
+    ((name, errors, samples),) = read_sites(files)
+    hour = (errors["gps_time_s"] - errors["gps_time_s"].min()) // 3600
+    assert site_verdict(assess(name, errors[hour % 2 == 0], samples, load_pretrained())).tone == "good"
+    behind = errors["azimuth_deg"].between(60, 120) & (errors["elevation_deg"] < 45)
+    site = assess(name, errors[~behind], samples, load_pretrained())
+    assert site.hidden_deg[75] == pytest.approx(45, abs=2)
+    assert all(away_deg(azimuth_deg, 90) <= 45 for azimuth_deg in site.hidden_deg)
+    assert "sky is hidden" in site_verdict(site).headline
 
 
 def test_the_canopy_is_novel_and_degraded_and_open_sky_is_neither(data):
@@ -82,3 +97,11 @@ def test_a_model_of_ones_own_sites_is_calibrated_on_them(tmp_path):
     alike, unlike = survey_sites([logs[4], phone], model=tmp_path / "model")
     assert alike.samples.attrs["observables"] == ["G1C", "G5Q"]
     assert not alike.novelty.novel and unlike.novelty.novel
+
+
+def test_a_phones_noise_is_not_blamed_on_its_site(tmp_path):
+    (site,) = survey_sites(log_of(tmp_path / "phone.obs", "PHONE", 7, receiver="phone", interval_s=1))
+    assert site.rms_m > 1 and not site.degraded and "too noisy" in site_verdict(site).headline
+    slow_m = 4 * np.sin(site.errors["gps_time_s"] / 20)
+    reflected = site.errors.assign(error_m=site.errors["error_m"] + slow_m)
+    assert assess("A", reflected, site.samples, load_pretrained()).degraded

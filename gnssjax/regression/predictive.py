@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,31 +23,38 @@ if TYPE_CHECKING:
     from gnssjax.regression.model import ErrorModel
 
 _LOG2_POINTS = 6
+_STRETCH = 1.6  # the far tails of the mixture come from far out in the posterior
 _BLOCK_ROWS = 2048
 _OVERBOUND_LEVELS = 8
 
 
-def _normal_points(dimensions: int) -> Floats:
-    """Fixed quasi-random points with exactly zero mean and unit covariance: (dimension, point)."""
+@cache
+def _normal_points(dimensions: int) -> tuple[Floats, Floats]:
+    """Fixed quasi-random points (dimension, point) and their weights, with exactly zero mean and unit covariance."""
     from scipy.stats import qmc
 
     cube = qmc.Sobol(dimensions, rng=0).random_base2(_LOG2_POINTS - 1).T
     points = special.ndtri(np.hstack([cube, 1 - cube]))
-    return np.linalg.solve(np.linalg.cholesky(points @ points.T / points.shape[1]), points)
+    weights = special.softmax((1 - _STRETCH**2) / 2 * np.sum(points**2, axis=0))  # as in importance sampling
+    return np.linalg.solve(np.linalg.cholesky(points * weights @ points.T), points), weights
 
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """For each row, the family averaged over the posterior of its parameters (by 64 quasi-random points)."""
+    """For each row, the family averaged over the posterior of its parameters (by 64 weighted points)."""
 
     family: Family
     mean: Floats  # of the predictors: (parameter, row)
     root: Floats  # of their covariance: (parameter, parameter, row)
 
+    @property
+    def _weights(self) -> Floats:
+        return _normal_points(len(self.mean))[1]
+
     def _by_block(self, function: Callable[[Floats, list[Floats]], Floats], values: ArrayLike) -> Floats:
         """Apply `function` to the values (row,) and the parameters (point, row), a few rows at a time."""
         values = np.broadcast_to(np.asarray(values, np.float64), self.mean.shape[1:])
-        points, result = _normal_points(len(self.mean)), np.empty(len(values))
+        points, result = _normal_points(len(self.mean))[0], np.empty(len(values))
         for start in range(0, len(values), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
             predictors = self.mean[:, None, rows] + points.T @ self.root[:, :, rows]
@@ -55,12 +63,12 @@ class Predictive:
 
     def log_prob(self, y: ArrayLike) -> Floats:
         def mixture(y: Floats, parameters: list[Floats]) -> Floats:
-            return special.logsumexp(self.family.log_prob(y, *parameters), axis=0, b=0.5**_LOG2_POINTS)
+            return special.logsumexp(self.family.log_prob(y, *parameters), axis=0, b=self._weights[:, None])
 
         return self._by_block(mixture, y)
 
     def cdf(self, y: ArrayLike) -> Floats:
-        return self._by_block(lambda y, parameters: self.family.cdf(y, *parameters).mean(axis=0), y)
+        return self._by_block(lambda y, parameters: self._weights @ self.family.cdf(y, *parameters), y)
 
     def quantile(self, probability: ArrayLike) -> Floats:
         """One probability, or one for each row."""
@@ -68,7 +76,7 @@ class Predictive:
 
         def solve(probability: Floats, parameters: list[Floats]) -> Floats:
             def excess(y: Floats, row: Any) -> Floats:
-                cdf = self.family.cdf(y, *(parameter[:, row] for parameter in parameters)).mean(axis=0)
+                cdf = self._weights @ self.family.cdf(y, *(parameter[:, row] for parameter in parameters))
                 return special.ndtri(np.clip(cdf, 1e-300, 1 - 1e-16)) - special.ndtri(probability[row])
 
             # The mixture's quantile lies between the least and the greatest of its parts'.

@@ -112,6 +112,15 @@ def test_predictive_is_the_average_over_draws(unsure):
     assert stats.kstest(many.cdf(many.sample(key=0)), "uniform").pvalue > 0.01
 
 
+def test_predictive_does_not_understate_the_far_tails(unsure):
+    model, rows = unsure
+    predictive, white = model.predictive(rows), 2 * np.random.default_rng(0).normal(size=(20_000, 3))
+    weights = special.softmax(-3 / 8 * np.sum(white**2, axis=1))
+    parameters = model.family.natural(predictive.mean[:, None] + white @ predictive.root)
+    true = weights @ model.family.cdf(predictive.quantile(1e-7), *parameters)
+    assert ((true > 0.2e-7) & (true < 3e-7)).all()
+
+
 def test_overbound_holds_in_both_tails_and_is_tight(unsure):
     model, rows = unsure
     rows = pd.concat([rows, rows[:1].assign(cn0_dbhz=0.0)])

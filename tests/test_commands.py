@@ -42,5 +42,13 @@ def test_no_command_overwrites_an_input_or_a_recording(tmp_path, monkeypatch, li
     assert {path.name: path.read_text() for path in tmp_path.glob("*.*")} == files
 
 
+def test_the_demonstration_spares_a_users_own_track(tmp_path, monkeypatch):
+    (tmp_path / "track.csv").write_text("mine")
+    monkeypatch.setattr("os.environ", {})
+    with pytest.raises(InputError, match="Choose another folder"):
+        CliRunner().invoke(app, ["demo", "-o", str(tmp_path)], catch_exceptions=False)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
 def test_that_covers_every_command_with_inputs_and_outputs():
     assert {line.split()[0] for line in OVERWRITING} == set(get_command(app).commands) - {"demo", "info"}

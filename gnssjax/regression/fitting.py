@@ -94,7 +94,7 @@ def fit(
 
     left_out = Counter({"a missing value": len(table) - sum(int(finite[rows].sum()) for rows in groups.values())})
     surfaces, refusals = {}, {}
-    threads = None if math.prod(counts) * len(family.parameters) > _THREADED_WEIGHTS else 1
+    weights = math.prod(counts) * len(family.parameters)
     for signal, rows in groups.items():
         if progress:
             progress(signal)
@@ -109,7 +109,7 @@ def fit(
             axes = tuple(place_axis(*each, periods.get(each[0])) for each in zip(names, xs, counts, strict=True))
             on_axes = np.logical_and.reduce([axis.holds(x) for axis, x in zip(axes, xs, strict=True)])
             rows = _narrow(rows, on_axes)
-            with _blas().limit(limits=threads):
+            with _blas().limit(limits=None if weights > _THREADED_WEIGHTS else 1):
                 surfaces[signal] = fit_surface(
                     family,
                     axes,
@@ -123,6 +123,8 @@ def fit(
             left_out["a covariate far from all others"] += int(np.sum(~on_axes))
         except InputError as error:
             refusals[signal] = (len(xs[0]), error)
+        except MemoryError as error:
+            raise InputError(f"Out of memory with {weights:,} weights. Use fewer knots, or fewer rows.") from error
         except ConvergenceError as error:
             raise ConvergenceError(
                 f"The fit{'' if signal == ALL_ROWS else ' of ' + signal} did not converge: {error}. Look for repeated "

@@ -18,7 +18,7 @@ from gnssjax.regression.model import ErrorModel
 from gnssjax.report import figures
 from gnssjax.report.figures import BLUE, INK, LIGHT_BLUE, ORANGE, tidy
 from gnssjax.report.latent import plot_latent
-from gnssjax.report.page import Section, Table, Verdict, embed, write_page
+from gnssjax.report.page import Command, Section, Table, Verdict, embed, write_page
 from gnssjax.report.sky import draw_sky, sky_panels, sky_rms
 from gnssjax.report.surfaces import plot_surfaces
 from gnssjax.report.survey_verdict import site_verdict
@@ -47,6 +47,7 @@ class Results(NamedTuple):
 
 def _draw_errors(panel: Axes, model: ErrorModel, errors: pd.DataFrame) -> None:
     """The errors, under the quantiles of the model's draws for the rows of each few dB-Hz."""
+    errors = errors[model.predict(errors)["supported"]]
     draws = pd.DataFrame(model.sample(errors, key=0, draws=200).T).set_index(errors["cn0_dbhz"] // 2 * 2 + 1)
     bands = draws.stack().groupby(level=0).quantile(np.array([0.05, 0.25, 0.75, 0.95])).unstack()
     panel.fill_between(bands.index, bands[0.05], bands[0.95], color=LIGHT_BLUE, linewidth=0, label="model, 90%")
@@ -90,16 +91,19 @@ def plot_overview(results: Results) -> Figure:
     left.set_title("A phone's errors, and their model", fontsize=10.5, pad=20)
     _draw_site(middle, results.sites[1], "Multipath beside a wall (m)")
     _draw_streets(right, results.drive, results.tracks)
-    right.set_title("Its track through a city", fontsize=10.5, pad=20)
+    right.set_title("The phone's track through a city", fontsize=10.5, pad=20)
     return figure
 
 
-def _try(command: str, gives: str) -> Section:
-    return Section("Run it yourself", [f"gnssjax {command}"], f"for {gives}")
+def _try(command: str, gives: str) -> Command:
+    return Command(f"gnssjax {command}", f"Run it yourself, for {gives}:")
 
 
 def _error_model(results: Results) -> Section:
-    caption = "The parameters of a skewed Student-t, each a smooth function of signal quality."
+    caption = (
+        "The parameters of a skewed Student-t, each a smooth function of signal strength (C/N₀) and of window "
+        "consistency: how far a range's changes over five epochs disagree with the other signals'."
+    )
     return Section(
         "What are this receiver's errors?",
         [
@@ -117,11 +121,15 @@ def _sites(results: Results) -> Section:
         _draw_site(panel, site, site.name)
     verdicts = [site_verdict(site) for site in results.sites]
     latent = plot_latent(results.autoencoder, {site.name: site.samples for site in results.sites}, "elevation_deg")
+    caption = (
+        "RMS of code minus carrier in metres, by the direction of the satellite; white means no data. A wall hides or "
+        "weakens the satellites behind it, and reflects those on the opposite side of the sky."
+    )
     return Section(
         "What is this site like?",
         [
             "Three simulated antennas: in a field, with a wall to the north, and in an alley between two walls.",
-            embed(figure, "Sky maps", "RMS of code minus carrier in metres, by the direction of the satellite."),
+            embed(figure, "Sky maps", caption),
             embed(latent, "Latent maps", "The auto-encoder's view of each site. Grey points are its training set."),
             *(Section(verdict.headline, verdict.points) for verdict in verdicts),
             _try("survey simulated/Wall.obs simulated/Wall.nav -o wall.html", "the whole survey"),
@@ -178,7 +186,7 @@ def demo_page(results: Results, path: PathLike) -> list[str]:
     ]
     overview = Section("At a glance", [embed(plot_overview(results), "The three methods on simulated data")])
     sections = [overview, _error_model(results), _sites(results), _track(results, errors), _study(results)]
-    subtitle = "The logs are RINEX files in the folder simulated, beside this page. Run the commands below from here."
+    subtitle = "The logs are RINEX files in simulated/, beside this page. Run the commands below in this page's folder."
     verdict = Verdict("fair", "These data are simulated. Real logs are harder.", findings)
     write_page(path, "gnssjax demonstration", subtitle, verdict, sections)
     return findings

@@ -68,12 +68,21 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Command:
+    """A line for the reader to run."""
+
+    kind: ClassVar[str] = "command"
+    line: str
+    caption: str
+
+
+@dataclass(frozen=True)
 class Section:
     """A heading over paragraphs, images and tables. A section inside another is folded until it is clicked."""
 
     kind: ClassVar[str] = "section"
     title: str
-    blocks: Sequence["str | Image | Table | Section"] = ()
+    blocks: Sequence["str | Image | Table | Command | Section"] = ()
     note: str = ""  # beside the heading
 
 

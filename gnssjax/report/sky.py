@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike
 
 from gnssjax.report import figures
@@ -42,7 +43,8 @@ def draw_sky(panel: Any, cells: np.ndarray, title: str, **colours: Any) -> None:
     mesh = panel.pcolormesh(turn, zenith_angle, cells, **colours)
     panel.set(theta_direction=-1, theta_offset=np.pi / 2, rlim=(0, 90), rlabel_position=0)
     panel.set_xticks(np.arange(4) * np.pi / 2, list("NESW"))
-    panel.set_yticks([30, 60], ["60°", "30°"], fontsize=8, color=figures.INK)
+    halo = [withStroke(linewidth=2, foreground="white")]  # the cells behind may be dark
+    panel.set_yticks([30, 60], ["60°", "30°"], fontsize=8, color=figures.INK, path_effects=halo)
     panel.grid(color=figures.GREY, alpha=0.5, linewidth=0.6)
     panel.spines["polar"].set_color(figures.GREY)
     panel.set_title(title, fontsize=10.5)

@@ -94,6 +94,7 @@ def plot_surfaces(
     shapes, axes, names = surfaces(model, sample, points=_POINTS), sample.surface.axes, model.family.names
     heights = ([min(3.6, 10.4 / len(names))] if len(axes) > 1 else []) + [2.4] * len(axes)
     figure = figures.new_figure(sum(heights) + 0.4)
+    figure.set_layout_engine("constrained", rect=(0, 0, 0.98, 1))  # the layout overlooks the labels of 3D panels
     layout = figure.add_gridspec(len(heights), len(names), height_ratios=heights)
 
     def true(grid: pd.DataFrame) -> pd.DataFrame | None:

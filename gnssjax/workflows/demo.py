@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gnssjax.autoencoder import load_pretrained
+from gnssjax.exceptions import InputError
 from gnssjax.io import write_track
 from gnssjax.io.files import PathLike, atomic_path, make_folder
 from gnssjax.regression import fit
@@ -22,6 +23,7 @@ from gnssjax.workflows.errors import error_table
 from gnssjax.workflows.position import find_solution, find_track
 from gnssjax.workflows.survey import survey_sites
 
+_WRITTEN = ("demo.html", "track.csv", "phone.model", "study.model", "surfaces.png")
 _WALL = (-30, 8, 30, 8, 10)  # 10 m high, 8 m north of the antenna
 _SITES = {"Field": (), "Wall": (_WALL,), "Alley": (_WALL, (-30, -12, 30, -12, 14))}
 
@@ -37,6 +39,8 @@ def run_demo(folder: PathLike, *, progress: Callable[[str], None] = lambda task:
     """Run the three methods on a simulated drive and sites, and fit the synthetic study. All files go in `folder`."""
     folder = make_folder(folder)
     logs = folder / "simulated"
+    if not (logs / "drive.obs").exists() and (taken := [name for name in _WRITTEN if (folder / name).exists()]):
+        raise InputError(f"{folder / taken[0]}: is not from a demonstration, and would be lost. Choose another folder.")
 
     progress("Simulating a drive through a city")
     drive = simulate_drive(seed=0, city="urban", receiver="phone", duration_s=900, origin=ORIGIN)

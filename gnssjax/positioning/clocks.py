@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 from gnssjax.positioning.kalman import Evidence, matmul, matvec, whiten
 
 TINY = 1e-12  # Added to sums of weights, which are zero at an empty epoch.
+FREE_CLOCK_M2 = 1e12  # the slack of a group that has a clock of its own
 
 
 def less_clock(values: Float[Array, "... lane"], weight: Float[Array, "... lane"]) -> Float[Array, "... lane"]:

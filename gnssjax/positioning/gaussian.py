@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from gnssjax.positioning.clocks import TINY, group_means, less_clock, without_clock, without_group_clocks
+from gnssjax.positioning.clocks import FREE_CLOCK_M2, TINY, group_means, less_clock, without_clock, without_group_clocks
 from gnssjax.positioning.epochs import CARRIER, CODE, RATE, Epochs
 from gnssjax.positioning.kalman import Gaussian, matmul
 from gnssjax.positioning.motion import blank, estimate, residuals
@@ -18,7 +18,6 @@ _ROUNDS = 5
 _GATE_SIGMAS = 3.0
 _GATE_SPREADS = 1.5  # Where one gross error has spoilt all of an epoch's residuals, only the worst go.
 _STRAY_M = 100.0  # The first round has no track yet, and rejects ranges this far from their group's median.
-_FREE_CLOCK_M2 = 1e12
 
 
 class GaussianSettings(NamedTuple):
@@ -38,7 +37,7 @@ def solve_gaussian(
     root = jnp.broadcast_to(jnp.diag(settings.acceleration[jnp.array([0, 0, 1])]), (n_epochs, 3, 3))
 
     def solve(weight: Array) -> Gaussian:
-        code = without_group_clocks(epochs.design, epochs.residual[CODE], weight[CODE], epochs.group, _FREE_CLOCK_M2)
+        code = without_group_clocks(epochs.design, epochs.residual[CODE], weight[CODE], epochs.group, FREE_CLOCK_M2)
         rate = without_clock(epochs.design, epochs.residual[RATE], weight[RATE])
         return estimate(epochs, root, [code, rate], Timeline(forward_only))
 

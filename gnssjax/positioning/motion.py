@@ -28,11 +28,14 @@ def residuals(epochs: Epochs, belief: Gaussian) -> Float[Array, "kind epoch lane
 
 
 def transitions(
-    epochs: Epochs, acceleration_root: Float[Array, "epoch 3 3"], push_mps: Float[Array, "epoch 3"] | None = None
+    epochs: Epochs,
+    acceleration_root: Float[Array, "epoch 3 3"],
+    push_mps: Float[Array, "epoch 3"] | None = None,
+    leap_m: Float[Array, " epoch"] | None = None,
 ) -> Transition:
     """The exact transitions under white acceleration, given a square root of its spectral density in m/s^1.5.
 
-    `push_mps` is the change of velocity that is expected over each step.
+    `push_mps` is the change of velocity that is expected over each step, and `leap_m` noise on the offset alone.
     """
     step_s = jnp.asarray(epochs.step_s)
     zero, one, linked = jnp.zeros_like(step_s), jnp.ones_like(step_s), step_s <= LONGEST_LINK_S
@@ -46,6 +49,8 @@ def transitions(
     with_velocity, apart = step_s**1.5 / 2, step_s**1.5 / 12**0.5
     noise = [[with_velocity, apart], [step_s**0.5, zero], [with_velocity * linked, apart * linked]]
     floor = blocks([[zero], [zero], [one * _DISPLACEMENT_FLOOR_M]], identity)
+    if leap_m is not None:
+        floor = jnp.concatenate([floor, blocks([[leap_m], [zero], [zero]], identity)], -1)
     control = jnp.pad(-jnp.asarray(epochs.reference_step_m), ((0, 0), (0, 6)))
     if push_mps is not None:
         moved_m = push_mps * step_s[:, None] / 2
@@ -59,6 +64,7 @@ def estimate(
     evidence: list[Evidence],
     timeline: Timeline,
     push_mps: Float[Array, "epoch 3"] | None = None,
+    leap_m: Float[Array, " epoch"] | None = None,
 ) -> Gaussian:
     """The state at every epoch, from evidence on the offset, then on the velocity and the displacement if any."""
     parts = [compress(part) for part in evidence]
@@ -66,4 +72,4 @@ def estimate(
     joined = Evidence(jnp.concatenate(design, 1), jnp.concatenate([part.value for part in parts], 1))
     dtype = joined.value.dtype
     prior = Gaussian(jnp.zeros(9, dtype), jnp.asarray(np.diag(np.repeat(_PRIOR_SIGMA, 3)), dtype))
-    return timeline.beliefs(prior, transitions(epochs, acceleration_root, push_mps), joined)
+    return timeline.beliefs(prior, transitions(epochs, acceleration_root, push_mps, leap_m), joined)

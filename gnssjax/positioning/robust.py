@@ -16,12 +16,13 @@ from gnssjax.positioning.epochs import CARRIER, CODE, RATE, Epochs
 from gnssjax.positioning.kalman import Gaussian, matmul, matvec, whiten
 from gnssjax.positioning.motion import blank, estimate, residuals
 from gnssjax.positioning.noise import Noise, log_scales
+from gnssjax.positioning.recovery import allowed_leap
 from gnssjax.positioning.windows import Memory, Timeline, kept
 
 ROUNDS = 7
 _LEAST_SPREAD = 1e-4  # The determinant of the scatter of the lines of sight, which is 0 for three satellites.
 _STRAY_M = 20.0  # The first round has no track yet, and distrusts ranges this far from their group's median.
-_FREE_CLOCK_M2 = 1e10
+_MOST_SLACK_M2 = 1e10
 _BIAS_MEMORY_S = 600.0
 _MODEL_FLOOR_M = 1.0  # Errors of orbits and atmosphere, which a model of multipath has not seen.
 
@@ -72,6 +73,7 @@ class Round(NamedTuple):
     weight: Float[Array, "kind epoch lane"]
     bias_m: Float[Array, "epoch group"]
     slack_m2: Float[Array, "epoch group"]
+    leap_m: Float[Array, " epoch"] | None = None  # forward-only
 
 
 class Plan(NamedTuple):
@@ -84,6 +86,7 @@ class Plan(NamedTuple):
     acceleration_root: Float[Array, "epoch 3 3"]
     push_mps: Float[Array, "epoch 3"]  # the change of velocity expected
     stillness: Float[Array, "epoch 3"]  # weight of the claim that the velocity is zero
+    leap_m: Float[Array, " epoch"] | None = None  # forward-only: how far a track that is lost may leap
 
 
 def _scales_and_dfs(settings: RobustSettings, epochs: Epochs) -> tuple[Array, Array]:
@@ -103,10 +106,13 @@ def _fit_clocks(tails: Tails, epochs: Epochs, last: Round, timeline: Timeline) -
     between = total / (1 + total * last.slack_m2)
     offset = less_clock(means - last.bias_m, between) + last.bias_m
     share = total / (1 + total * tails.slack_m**2)
-    bias_m = timeline.mean("bias", offset, share, kept(epochs.step_s, _BIAS_MEMORY_S))
+    memory = kept(epochs.step_s, _BIAS_MEMORY_S)
+    if last.leap_m is not None:  # Biases found from a wrong track are wrong too.
+        memory /= 1 + (last.leap_m[:, None] / _STRAY_M) ** 2
+    bias_m = timeline.mean("bias", offset, share, memory)
     # A group far from its bias, as after a jump, gets a clock of its own.
     stray = offset - bias_m
-    slack_m2 = tails.slack_m**2 + jnp.minimum((stray / 30) ** 4, _FREE_CLOCK_M2)
+    slack_m2 = tails.slack_m**2 + jnp.minimum((stray / 30) ** 4, _MOST_SLACK_M2)
     clock = means - stray / (1 + total * slack_m2)
     return less_clock(error, last.weight).at[CODE].set(error[CODE] - matmul(clock, epochs.group.T)), bias_m, slack_m2
 
@@ -174,6 +180,9 @@ def make_plan(
     """The plan of round `number`, with the last round's residuals and the variances expected of them."""
     tails, driving = settings.tails, settings.driving
     log_scale, df = _scales_and_dfs(settings, epochs)
+    if last.leap_m is not None:  # Once a round is lost, so are those that were weighed by it.
+        leap_m = allowed_leap(epochs, jnp.exp(-2 * log_scale[CODE]), last.belief.mean[:, :3], timeline)
+        last = last._replace(leap_m=jnp.maximum(last.leap_m, leap_m))
     velocity, severity = last.belief.mean[:, 3:6], jnp.minimum(number, 1)
     speed_mps = jnp.sqrt(jnp.sum(velocity**2, -1, keepdims=True) + 0.01)
     variance = jnp.exp(2 * log_scale) * (1 + (speed_mps / tails.doubling_mps[:, None, None]) ** 2)
@@ -186,7 +195,7 @@ def make_plan(
     root = _acceleration_root(driving, epochs, velocity, severity, timeline)
     stillness = _stillness(driving, epochs, velocity, severity, wary)
     plan = Plan(weight, bias_m, slack_m2, jnp.zeros_like(error[CODE]), root, jnp.zeros_like(velocity), stillness)
-    return plan, error, variance
+    return plan._replace(leap_m=last.leap_m), error, variance
 
 
 def follow_plan(epochs: Epochs, plan: Plan, timeline: Timeline) -> Round:
@@ -200,8 +209,8 @@ def follow_plan(epochs: Epochs, plan: Plan, timeline: Timeline) -> Round:
         stack_rows(rate, whiten(identity, jnp.zeros_like(stillness), stillness)),
         carrier,
     ]
-    belief = estimate(epochs, plan.acceleration_root, evidence, timeline, plan.push_mps)
-    return Round(belief, weight, plan.bias_m, plan.slack_m2)
+    belief = estimate(epochs, plan.acceleration_root, evidence, timeline, plan.push_mps, plan.leap_m)
+    return Round(belief, weight, plan.bias_m, plan.slack_m2, plan.leap_m)
 
 
 def run_rounds(
@@ -225,6 +234,7 @@ def run_rounds(
 
     weight = _first_trust(epochs) * jnp.exp(-2 * _scales_and_dfs(settings, epochs)[0])
     start = Round(blank(len(epochs.step_s), weight.dtype), weight, epochs.bias_m, 0 * epochs.bias_m + _STRAY_M**2)
+    start = start._replace(leap_m=jnp.zeros_like(epochs.step_s) if forward_only else None)
     return jax.lax.scan(refine, start, (jnp.arange(ROUNDS, dtype=weight.dtype), memory))
 
 

@@ -13,7 +13,11 @@ from bench.common import data_folder, show
 
 _PACKAGES = "gnssjax jax numpyro flax pandas pyarrow torch torch-geometric pyro-ppl pyrtklib georinex gnssmultipath"
 _TRAINERS = ("pretrain_", "train_", "tune_")  # these rewrite the weights and settings that ship in the package
-_MORE_RUNS = {"positioning": [["scores", "test"]], "learned": [["bounds"], ["faults"], ["cities"]]}
+_MORE_RUNS = {
+    "positioning": [["scores", "test"]],
+    "learned": [["bounds"], ["faults"], ["cities"]],
+    "learned_speed": [["memory"]],
+}
 
 
 def benchmarks():

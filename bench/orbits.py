@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
+import lazy_loader
 import numpy as np
 import pandas as pd
-import pyrtklib as rtklib
 
 from bench.common import data_folder, show
 from gnssjax.gnss.broadcast import broadcast_states
@@ -17,6 +17,8 @@ from gnssjax.gnss.time import WEEK_S
 from gnssjax.io.files import read_bytes
 from gnssjax.io.rinex_nav import read_navigation
 from gnssjax.io.sp3 import read_sp3
+
+rtklib = lazy_loader.load("pyrtklib")  # Tests import this file, and Python 3.14 has no build of it.
 
 NAVIGATION = "stations/2020-06-25/MOJN00DNK_R_20201770000_01D_MN.rnx.gz"
 SP3 = "stations/2020-06-25/Sta21114.sp3.gz"

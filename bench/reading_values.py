@@ -8,9 +8,9 @@ import warnings
 from pathlib import Path
 
 import georinex
+import lazy_loader
 import numpy as np
 import pandas as pd
-import pyrtklib as rtk
 
 from bench.common import data_folder, show
 from gnssjax.exceptions import InputError
@@ -18,6 +18,8 @@ from gnssjax.gnss.time import GPS_EPOCH, UNIX_AT_GPS_EPOCH_S
 from gnssjax.io.detect import kind_of
 from gnssjax.io.files import read_bytes
 from gnssjax.io.rinex_obs import read_rinex_observations
+
+rtk = lazy_loader.load("pyrtklib")  # Tests import this file, and Python 3.14 has no build of it.
 
 # RTKLIB keeps Doppler as float32, and signal strength in thousandths.
 TOLERANCES = {"pseudorange_m": 1e-6, "carrier_cycles": 1e-6, "doppler_hz": 1e-3, "strength": 1e-3, "loss_of_lock": 0}

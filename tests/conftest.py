@@ -16,6 +16,12 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def needs_pyrtklib():
+    if sys.version_info >= (3, 14):
+        pytest.skip("pyrtklib has no build for this Python")
+
+
+@pytest.fixture(scope="session")
 def environment(tmp_path_factory):
     """Variables for child processes: this Python's programs come first, and compilations are shared."""
     cache = {

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pymap3d
-import pyrtklib as rtklib
+import pytest
 
-from bench.orbits import gtime
+from bench.orbits import gtime, rtklib
 from gnssjax.gnss import frames
 from gnssjax.gnss.atmosphere import DEFAULT_KLOBUCHAR, klobuchar_m, troposphere_m
 
@@ -29,12 +29,14 @@ def each_case(model):
     )
 
 
+@pytest.mark.usefixtures("needs_pyrtklib")
 def test_klobuchar_agrees_with_rtklib():
     expected = each_case(lambda time, *view: rtklib.ionmodel(time, c_array(*DEFAULT_KLOBUCHAR), *view))
     for coefficients in DEFAULT_KLOBUCHAR, np.tile(DEFAULT_KLOBUCHAR, (len(CASES), 1)):
         np.testing.assert_allclose(klobuchar_m(coefficients, TIME, LAT, LON, ELEVATION, AZIMUTH), expected, atol=1e-6)
 
 
+@pytest.mark.usefixtures("needs_pyrtklib")
 def test_troposphere_agrees_with_rtklib_where_its_flat_mapping_holds():
     expected, high = each_case(lambda *view: rtklib.tropmodel(*view, 0.7)), ELEVATION > 30
     np.testing.assert_allclose(troposphere_m(LAT, HEIGHT, ELEVATION)[high], expected[high], atol=0.02)

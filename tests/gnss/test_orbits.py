@@ -34,6 +34,7 @@ def product(data):
         ("drives/train/hongkong-tst-2021/hksc137c.nav.gz", {"GPS", "Galileo", "GLONASS", *BEIDOU}),
     ],
 )
+@pytest.mark.usefixtures("needs_pyrtklib")
 def test_broadcast_agrees_with_rtklib(data, name, kinds):
     differences = peer.broadcast_against_rtklib(data / name)
     assert set(differences["kind"]) == kinds
@@ -41,6 +42,7 @@ def test_broadcast_agrees_with_rtklib(data, name, kinds):
 
 
 @pytest.mark.parametrize(("name", "kinds"), [(peer.SP3, BEIDOU), (peer.SHORT_SP3, {"GPS", "Galileo", "GLONASS"})])
+@pytest.mark.usefixtures("needs_pyrtklib")
 def test_interpolation_agrees_with_rtklib(data, name, kinds):
     differences = peer.precise_against_rtklib(data / name)
     assert set(differences["kind"]) == kinds

@@ -11,6 +11,7 @@ from gnssjax.io.detect import kind_of
 from gnssjax.io.observations import read_observations
 
 
+@pytest.mark.usefixtures("needs_pyrtklib")
 def test_values_equal_an_independent_readers(data):
     paths = [path for path in observation_files(data / "formats") if not path.name.startswith("hubu")]
     assert len(paths) > 20

@@ -1,6 +1,6 @@
-"""Models saved in format 1 must open in every later release, and give the answers that they gave when saved.
+"""Models saved in each format must open in every later release, and give the answers that they gave when saved.
 
-Never write these files again. `python -m tests.test_saved_models` adds only those of a kind that has none.
+Never write these files again. `python -m tests.test_saved_models` adds only those that the current format lacks.
 """
 
 from pathlib import Path
@@ -12,10 +12,11 @@ import pytest
 import gnssjax
 from gnssjax import io, simulate
 from gnssjax.gnss import measure
-from gnssjax.io.model_file import read_model_file
+from gnssjax.io.model_file import FORMAT_VERSION, read_model_file
 from gnssjax.workflows.loading import _STORAGE
 
 FOLDER = Path(__file__).with_name("format_1")
+CHANGED = {1: ["regression", "autoencoder", "network", "learned"], 2: ["learned"]}  # the kinds new in each format
 DRIVE = [FOLDER / "drive.obs.gz", FOLDER / "drive.nav.gz"]
 ROWS = pd.DataFrame({"cn0_dbhz": [38, 45, 52, 90], "window_consistency_m": 0.4, "error_m": [-0.3, 0, 0.4, 1]})
 
@@ -73,12 +74,13 @@ KINDS = {
 
 def test_every_kind_has_a_saved_model():
     assert {read_model_file(path).kind for path in FOLDER.glob("*.model")} == set(_STORAGE)
+    assert FORMAT_VERSION in CHANGED
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_saved_model_gives_its_old_answers(kind):
-    _, ask, tolerance = KINDS[kind]
-    expected, found = pd.read_csv(FOLDER / f"{kind}.csv"), ask(gnssjax.load(FOLDER / f"{kind}.model"))
+@pytest.mark.parametrize(("version", "kind"), [(version, kind) for version in CHANGED for kind in CHANGED[version]])
+def test_a_saved_model_gives_its_old_answers(version, kind):
+    (_, ask, tolerance), folder = KINDS[kind], FOLDER.with_name(f"format_{version}")
+    expected, found = pd.read_csv(folder / f"{kind}.csv"), ask(gnssjax.load(folder / f"{kind}.model"))
     np.testing.assert_allclose(found[expected.columns].astype(float), expected.astype(float), rtol=0, atol=tolerance)
 
 
@@ -86,8 +88,10 @@ if __name__ == "__main__":
     if not DRIVE[0].exists():
         io.write_observations(drive().observations, DRIVE[0])
         io.write_navigation(drive().orbits, DRIVE[1])
-    for kind, (make, ask, _) in KINDS.items():
-        if not (FOLDER / f"{kind}.model").exists():
+    (folder := FOLDER.with_name(f"format_{FORMAT_VERSION}")).mkdir(exist_ok=True)
+    for kind in CHANGED[FORMAT_VERSION]:
+        if not (folder / f"{kind}.model").exists():
+            make, ask, _ = KINDS[kind]
             model = make()
-            ask(model).to_csv(FOLDER / f"{kind}.csv", index=False)
-            model.save(FOLDER / f"{kind}.model")
+            ask(model).to_csv(folder / f"{kind}.csv", index=False)
+            model.save(folder / f"{kind}.model")

@@ -52,10 +52,10 @@ def train(
         str | None, typer.Option(metavar="MODEL", help="Start from this learned model's file, or from `shipped`.")
     ] = None,
     simulated: Annotated[
-        int | None, typer.Option(min=0, help="Simulated drives for learned. Default: steps / 40, or 0 to fine-tune.")
+        int | None, typer.Option(min=0, help="Simulated drives for learned. Default: steps / 10, or 0 to fine-tune.")
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(min=1, help="Default: 2400, 300 to fine-tune, or the paper's 11 passes.")
+        int | None, typer.Option(min=1, help="Default: 600, 100 to fine-tune, or the paper's 11 passes.")
     ] = None,
     validate: Annotated[
         list[str] | None,
@@ -66,10 +66,10 @@ def train(
     threshold: Annotated[float | None, _paper("The cosine similarity that links two satellites. Default: 0.5.")] = None,
     neighbours: Annotated[int | None, _paper("Sample this many for each node. Default: all.")] = None,
     batch_size: Annotated[
-        int | None, typer.Option(min=1, help="Windows in a step, over all devices. Default: 4, or the paper's 16.")
+        int | None, typer.Option(min=1, help="Stretches in a step, over all devices. Default: 4, or the paper's 16.")
     ] = None,
     learning_rate: Annotated[
-        float | None, typer.Option(help="Default: 0.01, 0.002 to fine-tune, or the paper's 0.001.")
+        float | None, typer.Option(help="Default: 0.02, 0.003 to fine-tune, or the paper's 0.001.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
     checkpoint: Annotated[

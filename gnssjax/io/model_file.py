@@ -12,7 +12,7 @@ import safetensors.numpy
 from gnssjax.exceptions import InputError
 from gnssjax.io.files import PathLike, atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class ModelFile(NamedTuple):
@@ -37,6 +37,15 @@ def write_model_file(file: ModelFile, path: PathLike) -> None:
         scratch.write_bytes(safetensors.numpy.save(arrays, metadata))
 
 
+def _from_format_1(file: ModelFile) -> ModelFile:
+    """In format 1 the bounds of a `learned` model had no slope on speed, and a fixed gain in outages."""
+    if file.kind != "learned":
+        return file
+    slopes = {name: np.pad(array, (0, 1)) for name, array in file.arrays.items() if name.endswith("/slopes")}
+    gains = {name.replace("slopes", "outage"): np.full(2, 12, np.float32) for name in slopes}
+    return file._replace(arrays=file.arrays | slopes | gains)
+
+
 def read_model_file(path: PathLike) -> ModelFile:
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such model file. Check the path.")
@@ -52,4 +61,5 @@ def read_model_file(path: PathLike) -> ModelFile:
         raise InputError(f"{path}: has format {version}, and this gnssjax reads up to {FORMAT_VERSION}. Upgrade it.")
     if metadata.get("crc32") != _checksum(metadata.get("model", ""), arrays):
         raise damaged
-    return ModelFile(**json.loads(metadata["model"]), arrays=arrays)
+    file = ModelFile(**json.loads(metadata["model"]), arrays=arrays)
+    return _from_format_1(file) if version == 1 else file

@@ -2,6 +2,7 @@
 
 The calibrated covariance is a multiple of the filter's plus a floor. The floor is log-linear in the filter's own sigma
 and in some signs of trouble, and both are fitted by quantile regression to the errors of drives left out of training.
+The multiple in an outage is fitted to outages cut into those drives.
 """
 
 from collections.abc import Iterable
@@ -17,9 +18,9 @@ Floats = NDArray[np.floating]
 LEVELS = np.array([0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999])
 _GAUSSIAN_RADIUS = np.sqrt(-np.log(0.05))  # of the 95% circle, in units of the root of the horizontal trace
 _LEAST_FACTOR = 0.3
-# Recordings hold too few outages to fit these. The filter's variance is added 3 more times where its sigma is well
-# over 10 m, and 12 times where there are too few satellites for a fix.
-_WIDE_M, _WIDE_GAIN, _ADRIFT_GAIN = 10.0, 3.0, 12.0
+_WIDE_M = 10.0  # Well over this sigma the filter's variance is added once more, so that no bound is under its own.
+_FEWEST_SATELLITES = 4  # Fewer are an outage.
+_UNTRIED_GAIN = 25.0  # for recordings too short to cut an outage into
 _SHRINKAGE = 0.005
 _AXES = ("east", "north", "up")
 
@@ -31,6 +32,7 @@ class Calibration(NamedTuple):
     slopes: Floats  # of the log floor, on 1 and on each sign
     vertical: Floats  # the floor of the height, over that of east or north
     radii: Floats  # the bound at each of `LEVELS`, in units of the root of the horizontal trace
+    outage: Floats  # gains on the filter's variance: with no satellite, and with too few for a fix
 
 
 def check_levels(levels: Iterable[float]) -> list[float]:
@@ -45,10 +47,9 @@ def _floor_m2(slopes: Floats, signs: Floats) -> Floats:
     return np.exp(2 * (slopes[0] + signs @ slopes[1:]))
 
 
-def _scaled(factor: Floats, covariance_m2: Floats, satellites: ArrayLike = 4) -> Floats:
+def _scaled(factor: Floats, covariance_m2: Floats, gain: ArrayLike = 0) -> Floats:
     square = (np.float64(covariance_m2[..., 0, 0] + covariance_m2[..., 1, 1]) / _WIDE_M**2) ** 2
-    gain = np.where(np.less(satellites, 4), _ADRIFT_GAIN, _WIDE_GAIN * square / (1 + square))
-    return (factor**2 + gain)[..., None, None] * covariance_m2
+    return (factor**2 + np.maximum(gain, square / (1 + square)))[..., None, None] * covariance_m2
 
 
 def bound_columns(
@@ -56,13 +57,13 @@ def bound_columns(
     covariance_m2: Floats,
     signs: Floats,
     levels: Iterable[float] = (0.95,),
-    satellites: ArrayLike = 4,
+    satellites: ArrayLike = _FEWEST_SATELLITES,
 ) -> dict[str, Floats]:
     """A track's bounds and covariances, from the filter's [..., 3, 3], the signs and the satellites' count."""
     shape = np.diag([0.5, 0.5, calibration.vertical**2 / 2])
+    gain = calibration.outage[np.sign(satellites)] * np.less(satellites, _FEWEST_SATELLITES)
     matrix = (
-        _scaled(calibration.factor, covariance_m2, satellites)
-        + _floor_m2(calibration.slopes, signs)[..., None, None] * shape
+        _scaled(calibration.factor, covariance_m2, gain) + _floor_m2(calibration.slopes, signs)[..., None, None] * shape
     )
     size_m = np.sqrt(matrix[..., 0, 0] + matrix[..., 1, 1])
     columns = {
@@ -102,4 +103,23 @@ def calibrate(covariance_m2: Floats, signs: Floats, error_m: Floats, weight: Flo
     spare_m2 = (error_m[:, 2] / 1.96) ** 2 - _scaled(factor, covariance_m2)[:, 2, 2]
     needed = (2 * spare_m2 / _floor_m2(slopes, signs))[np.isfinite(spare_m2)]
     vertical = np.sqrt(max(np.quantile(needed, 0.95), 1)) if len(needed) else 3.0
-    return Calibration(*(np.asarray(x, np.float32) for x in (factor, slopes, vertical, radii / scale)))
+    return Calibration(*(np.asarray(x, np.float32) for x in (factor, slopes, vertical, radii / scale, (0, 0))))
+
+
+def calibrate_outages(
+    calibration: Calibration,
+    covariance_m2: Floats,
+    signs: Floats,
+    error_m: Floats,
+    satellites: NDArray[np.integer],
+    recording: NDArray[np.integer],
+) -> Calibration:
+    """The calibration with the least gains that put 95% of the errors in each kind of outage within the bound.
+
+    That holds on every recording: turns in a town need many times the gain of a highway, and pooling would hide them.
+    """
+    spare_m2 = np.sum(error_m[:, :2] ** 2, 1) / _GAUSSIAN_RADIUS**2 - _floor_m2(calibration.slopes, signs)
+    needed = spare_m2 / (covariance_m2[:, 0, 0] + covariance_m2[:, 1, 1]) - calibration.factor**2
+    kinds = satellites == 0, (satellites > 0) & (satellites < _FEWEST_SATELLITES)
+    each = [[np.quantile(needed[kind & (recording == n)], 0.95) for n in np.unique(recording[kind])] for kind in kinds]
+    return calibration._replace(outage=np.array([max(1, *x) if x else _UNTRIED_GAIN for x in each], np.float32))

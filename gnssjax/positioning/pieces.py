@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gnssjax.positioning.epochs import Epochs, Values, lay_out
 
-PIECE, OVERLAP = 2048, 768  # epochs that have measurements
+PIECE, OVERLAP = 4096, 768  # epochs that have measurements
 _OUTAGE_STEPS = 2.5  # A gap of more than this many usual steps, and seconds, is an outage.
 _MOST_FILLED = 300
 
@@ -42,14 +42,17 @@ def fill_outages(measurements: pd.DataFrame, fixes: pd.DataFrame) -> tuple[pd.Da
     return measurements.assign(epoch=place[measurements["epoch"]]), fixes
 
 
+def count_satellites(measurements: pd.DataFrame, n_epochs: int) -> NDArray[np.int64]:
+    """The number of satellites at each epoch."""
+    return measurements.groupby("epoch")["satellite"].nunique().reindex(range(n_epochs), fill_value=0).to_numpy()
+
+
 def _spans(epoch: NDArray, n_epochs: int, forward_only: bool) -> Iterator[tuple[int, int, int, int]]:
     """Where each piece starts, where its kept part starts and ends, and where it ends."""
     edges = np.r_[0, np.unique(epoch)[1:], n_epochs]
     count, tail = len(edges) - 1, 0 if forward_only else OVERLAP // 2
-    # Two pieces would cost as much as one of twice the size. Forward-only, the cuts must not depend on what is to come.
-    size = PIECE if forward_only or count > 2 * PIECE else 2 * PIECE
-    for first in range(0, max(count - OVERLAP, 1), size - OVERLAP):
-        end = min(first + size, count)
+    for first in range(0, max(count - OVERLAP, 1), PIECE - OVERLAP):
+        end = min(first + PIECE, count)
         yield tuple(edges[[first, first and first + OVERLAP - tail, end - tail * (end < count), end]])
 
 

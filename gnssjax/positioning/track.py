@@ -85,7 +85,7 @@ def solve(
     # Imported here because `wls` has no need of JAX.
     from gnssjax.positioning.epochs import local_axes, reference_track
     from gnssjax.positioning.learned.model import load_pretrained, solve_epochs
-    from gnssjax.positioning.pieces import fill_outages, solve_in_pieces
+    from gnssjax.positioning.pieces import count_satellites, fill_outages, solve_in_pieces
     from gnssjax.positioning.settings import solve_classical, tuned_settings
 
     if noise is not None:
@@ -110,9 +110,9 @@ def solve(
     position_m = reference_m + np.einsum("nij,ni->nj", local_axes(reference_m), result.offset_m)
     track = as_track(position_m, fixes, measurements)
     if method == "learned":
-        satellites = measurements.groupby("epoch")["satellite"].nunique().reindex(range(len(track)), fill_value=0)
+        satellites = count_satellites(measurements, len(track))
         bounds = bound_columns(
-            parameters.calibration, result.covariance_m2, result.signs, check_levels(levels), satellites.to_numpy()
+            parameters.calibration, result.covariance_m2, result.signs, check_levels(levels), satellites
         )
         track = track.assign(**bounds, signals=np.bincount(measurements["epoch"], minlength=len(track)))
     return Solution(track, _weight_table(measurements, result.weight, result.delay_m))

@@ -72,7 +72,7 @@ def train_learned(
     """A model of the `learned` method: new, or fine-tuned from `start`. `options` go to `learned.recipe.fit`.
 
     Drives are dealt in order of time into three `folds`, unless those are given. `simulated` counts the drives to make
-    up; by default there is one for each 40 steps, and none in fine-tuning.
+    up; by default there is one for each 10 steps, and none in fine-tuning.
     """
     drives, left_out = [], Counter[str]()
     for recording in recordings:
@@ -81,7 +81,7 @@ def train_learned(
         left_out.update({reason: int(n) for reason, n in drives[-1].measurements.attrs.get("left_out", {}).items()})
     number = number_drives([_span_s(drive) for drive in drives])
     if simulated is None:
-        simulated = 0 if start else min((options.get("steps") or recipe.STEPS) // 40, _MOST_SIMULATED)
+        simulated = 0 if start else min((options.get("steps") or recipe.STEPS) // 10, _MOST_SIMULATED)
     stage("Simulating")
     model = recipe.fit(
         drives,

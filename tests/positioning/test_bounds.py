@@ -4,7 +4,7 @@ import pytest
 
 from gnssjax.exceptions import InputError
 from gnssjax.positioning import pieces
-from gnssjax.positioning.bounds import bound_columns, calibrate, check_levels
+from gnssjax.positioning.bounds import bound_columns, calibrate, calibrate_outages, check_levels
 
 
 def draw(seed, count=20_000):
@@ -40,11 +40,11 @@ def test_impossible_levels_are_refused(level):
 @pytest.mark.parametrize("forward_only", [False, True])
 def test_pieces_keep_every_epoch_once(forward_only):
     rng = np.random.default_rng(0)
-    for count in [1, 768, 769, 2048, 2049, 3328, 3329, 4096, 4097, *rng.integers(1, 40_000, 20)]:
+    for count in [1, 768, 769, 4096, 4097, 7424, 7425, *rng.integers(1, 40_000, 20)]:
         epoch = np.cumsum(1 + (rng.random(count) < 0.01))
         first, begin, stop, end = np.array(list(pieces._spans(epoch, epoch[-1] + 3, forward_only))).T
         assert [*begin, epoch[-1] + 3] == [0, *stop]
-        assert (np.searchsorted(epoch, end) - np.searchsorted(epoch, first) <= (2048 if len(first) > 1 else 4096)).all()
+        assert (np.searchsorted(epoch, end) - np.searchsorted(epoch, first) <= 4096).all()
         assert (begin - first)[1:].min(initial=384) >= 384
         assert (stop == end).all() if forward_only else (end - stop)[:-1].min(initial=384) >= 384
 
@@ -56,3 +56,16 @@ def test_outages_are_filled_at_the_usual_step():
     assert fixes["gps_time_s"][:20].tolist() == list(range(0, 600, 30))
     assert len(fixes) == 20 + 300
     assert fixes["gps_time_s"][measurements["epoch"]].tolist() == time_s.tolist()
+
+
+def test_each_kind_of_outage_gets_the_gain_of_its_hardest_recording(calibration):
+    covariance_m2, signs, _, true_m = draw(2)
+    satellites, gain = np.resize([0, 2, 8], len(true_m)), np.resize([40, 10, 0], len(true_m))
+    hard = np.arange(len(true_m)) % 4 == 0
+    sigma_m = np.sqrt(true_m**2 + gain * np.where(hard, 1, 0.1) * covariance_m2[:, 0, 0])
+    error_m = sigma_m[:, None] * np.random.default_rng(3).normal(size=(len(true_m), 3))
+    fitted = calibrate_outages(calibration, covariance_m2, signs, error_m, satellites, hard.astype(int))
+    np.testing.assert_allclose(fitted.outage, [40, 10], rtol=0.2)
+    bound_m = bound_columns(fitted, covariance_m2, signs, satellites=satellites)["bound95_m"]
+    covered = pd.Series(np.hypot(*error_m.T[:2]) <= bound_m)[hard].groupby(satellites[hard]).mean()
+    np.testing.assert_allclose(covered, 0.95, atol=0.012)

@@ -108,20 +108,34 @@ def test_stepping_follows_the_forward_only_track(drive):
         stream.step(state, time_s + 1, measurements)
 
 
-def test_twisting_the_sky_keeps_each_error():
+def test_twisting_the_sky_keeps_each_error_but_for_its_scale():
     rng = np.random.default_rng(0)
     cut = examples._cut(examples.make_source(random_drive(0), None), rng)
     both = cut.epochs, examples._twist(cut, rng)
-    errors = [(e.residual - np.einsum("eli,eki->kel", e.design, cut.state))[e.valid] for e in both]
-    np.testing.assert_allclose(*errors, atol=1e-3)
+    errors = [((e.residual - np.einsum("eli,eki->kel", e.design, cut.state)) * e.valid).reshape(3, -1) for e in both]
+    for before, after in zip(*errors, strict=True):
+        gain = before @ after / (before @ before)
+        np.testing.assert_allclose(after, gain * before, atol=2e-3)
+        assert 0.3 < gain < 3
     assert np.abs(both[0].design - both[1].design).max() > 0.3
 
 
 @pytest.mark.slow
 def test_training_lowers_the_loss():
     source = examples.make_source(random_drive(1), None)
-    pool = examples.make_examples(load_pretrained().smoothed.settings, [source], forward_only=False, seed=0)
+    settings = load_pretrained().smoothed.settings
+    pool = examples.make_examples(settings, [source], forward_only=False, seed=0)
     members, rounds = jax.tree.map(lambda x: x[None], initial_weights(jax.random.key(0))), []
     options = {"key": jax.random.key(1), "steps": 60, "batch_size": 1, "learning_rate": 0.01}
-    fit_members(members, pool, np.ones((1, 1)), forward_only=False, progress=rounds.append, **options)
+    fit_members(settings, members, pool, np.ones((1, 1)), forward_only=False, progress=rounds.append, **options)
     assert rounds[-1].loss < -0.05 and rounds[-1].skipped == 0
+
+
+@pytest.mark.parametrize("method", ["robust", "learned"])
+def test_a_forward_only_track_recovers_from_a_wrong_start(drive, tables, method):
+    measurements, fixes = tables
+    sight = measurements[["sat_x_m", "sat_y_m", "sat_z_m"]].to_numpy() - fixes[["x_m", "y_m", "z_m"]].to_numpy()[0]
+    early_m = (measurements["epoch"] < 3) * (sight @ [200, -200, 100]) / np.linalg.norm(sight, axis=1)
+    misled = measurements.assign(corrected_range_m=measurements["corrected_range_m"] + early_m)
+    error_m = apart_m(solve_track(misled, fixes, method, forward_only=True), drive.truth)
+    assert error_m[1] > 100 and error_m[20:].max() < 25

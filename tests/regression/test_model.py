@@ -65,8 +65,8 @@ def test_damaged_and_newer_files_are_refused_by_name(model, tmp_path):
         path.write_bytes(content)
         with pytest.raises(gnssjax.InputError, match=r"site\.model: is damaged"):
             gnssjax.load(path)
-    safetensors.numpy.save_file(arrays, path, {"gnssjax_format": "2"})
-    with pytest.raises(gnssjax.InputError, match=r"site\.model: has format 2"):
+    safetensors.numpy.save_file(arrays, path, {"gnssjax_format": "3"})
+    with pytest.raises(gnssjax.InputError, match=r"site\.model: has format 3"):
         gnssjax.load(path)
 
 

@@ -1,8 +1,7 @@
 """Training examples: stretches of recordings, each altered to look as if another receiver had made it."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,7 +9,6 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from numpy.typing import NDArray
 
-from gnssjax.compiling import outer_jit
 from gnssjax.exceptions import InputError
 from gnssjax.gnss.residuals import true_positions
 from gnssjax.positioning.epochs import (
@@ -24,16 +22,17 @@ from gnssjax.positioning.epochs import (
     local_axes,
     reference_track,
 )
-from gnssjax.positioning.learned.features import Scene, describe
-from gnssjax.positioning.robust import RobustSettings, run_rounds
+from gnssjax.positioning.kalman import Gaussian
+from gnssjax.positioning.robust import RobustSettings, Round
 from gnssjax.positioning.settings import last_round
-from gnssjax.positioning.windows import Timeline
 
-LENGTH, LANES = 384, 32  # One shape, so that one compilation serves every recording.
+# One shape, so that one compilation serves every recording. With Doppler, the smoother averages ranges over minutes.
+LENGTH, LANES = 384, 32
 _FARTHEST_M = 1000.0  # A reference this far from the truth teaches nothing.
 _LONGEST_ARM_M = 2.0
 _TWIST_CHANCE = 0.85
-_BY_KIND = ("residual", "valid", "weight")  # arrays whose first axis is the kind of measurement
+_GAIN_SPREAD = 0.3  # of the log of the factor on each kind of error
+_BY_KIND = ("residual", "valid")  # arrays whose first axis is the kind of measurement
 
 
 class Drive(NamedTuple):
@@ -49,9 +48,8 @@ class Example(NamedTuple):
     """A stretch, as `robust` leaves it."""
 
     epochs: Epochs
-    scene: Scene
+    robust: Round  # its last, without the covariance
     target_m: Float[Values, "epoch 3"]  # the truth's offset from the reference; NaN where unknown
-    robust_m: Float[Values, "epoch 3"]
     recorded: Bool[Values, ""]  # False if simulated
 
 
@@ -116,7 +114,8 @@ def _cut(source: Source, rng: np.random.Generator) -> Source:
         chosen = luck <= np.sort(luck)[rng.integers(10, len(used))]
         used, group = used[chosen], group[chosen]
     used = rng.permutation(used[np.unique(group, return_inverse=True)[1] < LANES // LANES_PER_GROUP])
-    used = used[: max(len(used) - rng.integers(0, 1 + len(used) // 5), 1)][:LANES]
+    most_dropped = int(len(used) * rng.choice([0.2, 0.2, 0.4]))
+    used = used[: max(len(used) - rng.integers(0, 1 + most_dropped), 1)][:LANES]
     groups = np.flatnonzero(epochs.group[used].any(0))
     lanes, spare = np.resize(used, LANES), (0, LANES // LANES_PER_GROUP - len(groups))
 
@@ -133,15 +132,21 @@ def _cut(source: Source, rng: np.random.Generator) -> Source:
 
 
 def _twist(source: Source, rng: np.random.Generator) -> Epochs:
-    """The same errors on satellites at other azimuths: the track's error is new, and cannot be learnt by heart."""
+    """The errors, rescaled, on satellites at other azimuths: the track's error is new and cannot be learnt by heart."""
     epochs = source.epochs
     mean = np.einsum("el,eli->li", epochs.valid[CODE], epochs.design) / (epochs.valid[CODE].sum(0)[:, None] + 1e-9)
     # Smooth across the sky, so that the signals of one satellite stay together.
     angle = 1.2 * np.sin(mean @ rng.normal(0, 2, (3, 3)) + rng.uniform(0, 2 * np.pi, 3)).sum(1)
     level = (epochs.design[..., 0] + 1j * epochs.design[..., 1]) * np.exp(1j * angle)
     design = np.stack([level.real, level.imag, epochs.design[..., 2]], -1).astype(np.float32)
-    change = np.einsum("eli,eki->kel", design - epochs.design, source.state)
-    return epochs._replace(design=design, residual=epochs.residual + change, stray_m=epochs.stray_m + change[CODE])
+    before, after = (np.einsum("eli,eki->kel", x, source.state) for x in (epochs.design, design))
+    gain = rng.lognormal(0, _GAIN_SPREAD, 3).astype(np.float32)
+    return epochs._replace(
+        design=design,
+        residual=after + gain[:, None, None] * (epochs.residual - before),
+        stray_m=after[CODE] + gain[CODE] * (epochs.stray_m - before[CODE]),
+        bias_m=gain[CODE] * epochs.bias_m,
+    )
 
 
 def _disguise(epochs: Epochs, rng: np.random.Generator) -> Epochs:
@@ -154,14 +159,6 @@ def _disguise(epochs: Epochs, rng: np.random.Generator) -> Epochs:
     return epochs._replace(cn0_dbhz=cn0_dbhz * (rng.random() > 0.05), reported_sigma_m=sigma_m * (rng.random() > 0.05))
 
 
-@partial(outer_jit, static_argnames="forward_only")
-def _solve(settings: RobustSettings, epochs: Epochs, forward_only: bool) -> tuple[Scene, Values]:
-    last = run_rounds(settings, epochs, forward_only=forward_only, wary=True)[0]
-    scene = describe(settings, epochs, last, Timeline(forward_only))
-    halved = {name: getattr(scene, name).astype(np.float16) for name in ("signals", "delays_m")}
-    return scene._replace(**halved), last.belief.mean[:, :3]
-
-
 def make_examples(settings: RobustSettings, sources: Sequence[Source], *, forward_only: bool, seed: int) -> Example:
     """An example from each source, stacked."""
     rng, stacked = np.random.default_rng(seed), None
@@ -169,24 +166,10 @@ def make_examples(settings: RobustSettings, sources: Sequence[Source], *, forwar
         cut = _cut(source, rng)
         epochs = _disguise(_twist(cut, rng) if cut.recorded and rng.random() < _TWIST_CHANCE else cut.epochs, rng)
         target_m = np.where(cut.known, cut.state[:, 0], np.nan)
-        scene, robust_m = _solve(settings, epochs, forward_only)
-        example = Example(epochs, scene, target_m, robust_m, np.bool_(cut.recorded))
+        robust = last_round(settings, epochs, forward_only, wary=True)
+        robust = robust._replace(belief=Gaussian(robust.belief.mean, np.zeros((), np.float32)))  # type: ignore[arg-type]
+        example = Example(epochs, robust, target_m, np.bool_(cut.recorded))
         stacked = stacked or jax.tree.map(lambda x: np.empty((len(sources), *x.shape), x.dtype), example)
         jax.tree.map(lambda whole, x, row=row: whole.__setitem__(row, x), stacked, example)
     assert stacked is not None
     return stacked
-
-
-def crop(examples: Example, row: Values, first: Values, length: int) -> Example:
-    """`length` epochs of one of the stacked examples, under `jit`."""
-
-    def take(path: tuple[Any, ...], x: Values) -> Values:
-        name = path[-1].name
-        if name in ("group", "recorded"):
-            return x[row]
-        start, size = [0] * x.ndim, [1, *x.shape[1:]]
-        axis = 2 if name in _BY_KIND else 1
-        start[0], start[axis], size[axis] = row, first, length
-        return jax.lax.dynamic_slice(x, start, size)[0]
-
-    return jax.tree.map_with_path(take, examples)

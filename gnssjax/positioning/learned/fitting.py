@@ -1,5 +1,6 @@
 """Train the networks through the filter or the smoother, on the error of the track."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,17 +10,17 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from gnssjax.positioning.learned.examples import LENGTH, Example, crop
+from gnssjax.positioning.learned.examples import Example
+from gnssjax.positioning.learned.features import describe
 from gnssjax.positioning.learned.network import Weights, advise, amend
-from gnssjax.positioning.robust import follow_plan
+from gnssjax.positioning.robust import RobustSettings, follow_plan
 from gnssjax.positioning.windows import Timeline
 from gnssjax.training import train
 
-WINDOW = 128  # epochs of an example that one step sees
-_SETTLING = 16  # epochs at a window's open ends, which the loss passes over
+_SETTLING = 8  # epochs at an example's open ends, which the loss passes over
 _RESTRAINT = 0.005  # The cost of advice: where the data say little, `robust` stands.
 _HEIGHT_SHARE = 0.1
-_WEIGHT_DECAY = 0.1
+_WEIGHT_DECAY = 0.15
 _ROUNDS = 5
 
 
@@ -30,9 +31,11 @@ def _score(offset_m: Array, target_m: Array, counted: Array) -> Array:
     return share @ error_m + (share @ error_m**4 + 1e-6) ** 0.25
 
 
-def example_loss(weights: Weights, example: Example, usual_m: Array, *, forward_only: bool) -> Array:
-    """The log of the score against `robust`'s, each plus `usual_m`, so that bad stretches count for more than good."""
-    epochs, scene, target_m, robust_m, recorded = example
+def example_loss(weights: Weights, example: Example, *, settings: RobustSettings, forward_only: bool) -> Array:
+    """The log of the score against `robust`'s, each plus its usual error, so that bad stretches count for more."""
+    epochs, robust, target_m, recorded = example
+    scene, robust_m = describe(settings, epochs, robust, Timeline(forward_only)), robust.belief.mean[:, :3]
+    usual_m = 2 * jnp.nanmean(jnp.linalg.norm((robust_m - target_m)[:, :2], axis=-1))
     advice = advise(weights, epochs, scene)
     advice = advice._replace(motion=advice.motion * recorded)  # The simulator drives too evenly to learn from.
     found_m = follow_plan(epochs, amend(scene, advice), Timeline(forward_only)).belief.mean[:, :3]
@@ -49,21 +52,19 @@ def example_loss(weights: Weights, example: Example, usual_m: Array, *, forward_
     return 2 * gain(slice(2), usual_m) + _HEIGHT_SHARE * gain(slice(2, 3), 10.0) + _RESTRAINT * size
 
 
-def _loss(forward_only: bool, members: Weights, mutable: None, batch: Any, *_: Any) -> tuple[Array, None]:
-    each = jax.vmap(partial(example_loss, forward_only=forward_only), (None, 0, 0))
-    return jax.vmap(each, (0, 1, 1))(members, *batch).mean(), mutable
+def _mean_loss(loss: Callable, members: Weights, mutable: None, batch: Example, *_: Any) -> tuple[Array, None]:
+    return jax.vmap(jax.vmap(loss, (None, 0)), (0, 1))(members, batch).mean(), mutable
 
 
-def _draw(data: tuple[Example, Array, Array], key: PRNGKeyArray, batch_size: int) -> tuple[Example, Array]:
-    """Windows [batch, member], each member's from the examples that it may see."""
-    examples, usual_m, allowed = data
-    row_key, first_key = jax.random.split(key)
-    rows = jax.random.categorical(row_key, jnp.log(allowed), shape=(batch_size, len(allowed)))
-    firsts = jax.random.randint(first_key, rows.shape, 0, LENGTH - WINDOW + 1)
-    return jax.vmap(jax.vmap(lambda row, first: crop(examples, row, first, WINDOW)))(rows, firsts), usual_m[rows]
+def _draw(data: tuple[Example, Array], key: PRNGKeyArray, batch_size: int) -> Example:
+    """Examples [batch, member], each member's from those that it may see."""
+    examples, allowed = data
+    rows = jax.random.categorical(key, jnp.log(allowed), shape=(batch_size, len(allowed)))
+    return jax.tree.map(lambda x: x[rows], examples)
 
 
 def fit_members(
+    settings: RobustSettings,
     members: Weights,
     examples: Example,
     allowed: Float[np.ndarray, "member example"],
@@ -76,15 +77,15 @@ def fit_members(
     **options: Any,
 ) -> Weights:
     """Networks, stacked along their first axis, after training. `options` go to `gnssjax.training.train`."""
-    apart_m = np.linalg.norm((examples.robust_m - examples.target_m)[..., :2], axis=-1)
-    usual_m = 2 * np.nanmean(apart_m, 1)
+    loss = partial(example_loss, settings=jax.tree.map(jnp.asarray, settings), forward_only=forward_only)
     rate = optax.warmup_cosine_decay_schedule(0, learning_rate, steps // 20, steps + 1)
-    optimizer = optax.chain(optax.clip_by_global_norm(0.5), optax.adamw(rate, b2=0.99, weight_decay=_WEIGHT_DECAY))
+    matrices = dict.fromkeys(members, optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2))
+    muon = optax.contrib.muon(rate, weight_decay=_WEIGHT_DECAY, muon_weight_dimension_numbers=matrices)
     return train(
-        partial(_loss, forward_only),
-        optimizer,
+        partial(_mean_loss, loss),
+        optax.chain(optax.clip_by_global_norm(0.5), muon),
         members,
-        (examples, usual_m, np.asarray(allowed, np.float32)),
+        (examples, np.asarray(allowed, np.float32)),
         key=key,
         steps=steps,
         batch_size=batch_size,

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -11,64 +10,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from gnssjax.exceptions import InputError
 from gnssjax.io.files import PathLike
-from gnssjax.positioning.bounds import Calibration, bound_columns, calibrate
-from gnssjax.positioning.epochs import reference_track
-from gnssjax.positioning.learned.examples import Drive, make_examples, make_source, true_offsets
+from gnssjax.positioning.learned.examples import Drive, make_examples, make_source
 from gnssjax.positioning.learned.fitting import fit_members
-from gnssjax.positioning.learned.model import DIRECTIONS, LearnedModel, load_pretrained, solve_epochs
+from gnssjax.positioning.learned.left_out import FULL_DRIVE, calibrate_on, left_out_errors, summarise_errors
+from gnssjax.positioning.learned.model import DIRECTIONS, LearnedModel, load_pretrained
 from gnssjax.positioning.learned.network import initial_weights
 from gnssjax.positioning.learned.solver import Parameters
-from gnssjax.positioning.pieces import solve_in_pieces
-from gnssjax.positioning.settings import solve_classical, tuned_settings
+from gnssjax.positioning.settings import tuned_settings
 
-FOLDS, STEPS, FINE_STEPS = 3, 2400, 300
+FOLDS, STEPS, FINE_STEPS = 3, 600, 100
 _SIMULATED_SHARE = 0.12
-_FORWARD_EFFORT = 1 / 3  # of the smoothed networks' steps
-_MOST_EXAMPLES = 1100  # of about 2 MB each
+_FORWARD_EFFORT = 2 / 3  # of the smoothed networks' steps
+_MOST_EXAMPLES = 2000  # of about 0.8 MB each
 _FEWEST_CALIBRATING = 3000
-_FULL_DRIVE = 700  # epochs with truth; a recording with fewer counts for less
-
-
-def left_out_errors(parameters: Parameters, drive: Drive, member: int, *, forward_only: bool) -> dict[str, NDArray]:
-    """One network's and `robust`'s errors at the epochs with truth, and what the bounds are made from."""
-    reference_m = reference_track(drive.fixes)
-    alone = parameters._replace(members={name: x[member : member + 1] for name, x in parameters.members.items()})
-    found, robust = (
-        solve_in_pieces(
-            partial(solve, forward_only=forward_only),
-            drive.measurements,
-            drive.fixes["gps_time_s"].to_numpy(),
-            reference_m,
-            forward_only=forward_only,
-        )
-        for solve in (partial(solve_epochs, alone), partial(solve_classical, parameters.settings))
-    )
-    target_m = true_offsets(drive, reference_m)
-    parts = {"covariance_m2": found.covariance_m2, "signs": found.signs, "error_m": found.offset_m - target_m}
-    parts["robust_m"] = robust.offset_m - target_m
-    return {name: x[np.isfinite(target_m[:, 0])] for name, x in parts.items()}
-
-
-def calibrate_on(errors: Sequence[dict[str, NDArray]]) -> Calibration:
-    """The calibration from some recordings' `left_out_errors`. Each has the same say in its shape."""
-    joined = (np.concatenate([one[name] for one in errors]) for name in ("covariance_m2", "signs", "error_m"))
-    sizes = np.array([len(one["signs"]) for one in errors])
-    return calibrate(*joined, np.repeat(1 / np.maximum(sizes, _FULL_DRIVE), sizes))  # type: ignore[call-arg]
-
-
-def summarise_errors(errors: dict[str, NDArray], calibration: Calibration) -> dict[str, float]:
-    """The scores and the bounds' record on one recording."""
-    ours_m, robust_m = (np.hypot(*errors[name].T[:2]) for name in ("error_m", "robust_m"))
-    bound_m = bound_columns(calibration, errors["covariance_m2"], errors["signs"])["bound95_m"]
-    figures = {
-        "epochs": len(ours_m),
-        "robust_m": np.percentile(robust_m, [50, 95]).mean(),
-        "learned_m": np.percentile(ours_m, [50, 95]).mean(),
-        "p95_m": np.percentile(ours_m, 95),
-        "median_bound_m": np.median(bound_m),
-        "covered": np.mean(ours_m <= bound_m),
-    }
-    return {name: round(float(value), 3) for name, value in figures.items()}
 
 
 def _allot(weights: NDArray, count: float) -> NDArray[np.int64]:
@@ -109,7 +63,7 @@ def fit(
     if not all((folds != member).any() for member in range(FOLDS)):
         raise InputError("A network has no recording to train on. Give more drives, or spread them over the folds.")
     steps = (FINE_STEPS if start else STEPS) if steps is None else steps
-    learning_rate = (2e-3 if start else 1e-2) if learning_rate is None else learning_rate
+    learning_rate = (3e-3 if start else 0.02) if learning_rate is None else learning_rate
     if not 0 < learning_rate < np.inf:
         raise InputError("The learning rate must be positive.")
     sources = []
@@ -119,7 +73,7 @@ def fit(
         except InputError as error:
             raise InputError(f"{drive.name}: {error}") from error
     counts = np.array([source.known[:, 0].sum() for source in sources])
-    real = np.minimum(counts / _FULL_DRIVE, 1) * shares
+    real = np.minimum(counts / FULL_DRIVE, 1) * shares
     made_up = np.full(len(simulated), _SIMULATED_SHARE / (1 - _SIMULATED_SHARE) * real.sum() / max(len(simulated), 1))
     sources += [make_source(drive, None) for drive in simulated]
     allowed = np.pad(folds, (0, len(simulated)), constant_values=-1) != np.arange(FOLDS)[:, None]
@@ -132,7 +86,6 @@ def fit(
 
     parts, record = {}, dict[str, Any](steps=steps, trained_on=[drive.name for drive in drives])
     for (name, forward_only), checkpoint in zip(DIRECTIONS.items(), checkpoints, strict=True):
-        stage(f"Training the {name} networks")
         first_key, train_key = jax.random.split(jax.random.key(key))
         if start is None:
             members = jax.vmap(initial_weights)(jax.random.split(first_key, FOLDS))
@@ -140,10 +93,14 @@ def fit(
         else:
             part = start.parameters(forward_only)
         effort = max(round(steps * _FORWARD_EFFORT), 1) if forward_only else steps
-        chosen = _allot(np.r_[real, made_up], min(effort * batch_size / 6, _MOST_EXAMPLES))
+        chosen = _allot(np.r_[real, made_up], min(effort * batch_size, _MOST_EXAMPLES))
+        stage(f"Solving {len(chosen):,} examples for the {name} networks")
+        examples = make_examples(part.settings, [sources[i] for i in chosen], forward_only=forward_only, seed=key)
+        stage(f"Training the {name} networks")
         members = fit_members(
+            part.settings,
             part.members,
-            make_examples(part.settings, [sources[i] for i in chosen], forward_only=forward_only, seed=key),
+            examples,
             allowed[:, chosen],
             forward_only=forward_only,
             key=train_key,
@@ -153,6 +110,7 @@ def fit(
             checkpoint=checkpoint,
             **options,
         )
+        del examples  # before the other direction's are made
         stage(f"Calibrating the {name} bounds")
         part = part._replace(members=members)
         aside = [(drive, fold) for drive, fold in zip(drives, folds, strict=True) if fold >= 0]
@@ -163,7 +121,7 @@ def fit(
             calibration = (start or load_pretrained()).parameters(forward_only).calibration
         parts[name] = part._replace(calibration=calibration)
         record[name] = [
-            {"recording": drive.name, "fold": int(fold)} | summarise_errors(one, calibration)
+            {"recording": drive.name, "fold": int(fold)} | summarise_errors(one[0], calibration)
             for (drive, fold), one in zip(aside, errors, strict=True)
         ]
     return LearnedModel(**parts, record=record)

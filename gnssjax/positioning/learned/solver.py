@@ -16,6 +16,7 @@ from gnssjax.positioning.windows import Memory, Timeline, kept
 
 _HEEDED = 0.8  # of the advice: on drives left out of training, all of it gains no more and loses more often
 _SIGN_MEMORY_S = 20.0
+_FASTEST_MPS = 30.0  # Multipath averages out with speed, but no recording says how far beyond this.
 
 
 class Parameters(NamedTuple):
@@ -27,13 +28,14 @@ class Parameters(NamedTuple):
 
 
 def _signs(epochs: Epochs, scene: Scene, final: Round, robust: Round, timeline: Timeline) -> Float[Array, "epoch sign"]:
-    """Logs of the filter's sigma, the code residuals, their combined sigma, and how far advice moved the track."""
+    """Logs of the filter's sigma, the code residuals, their combined sigma and the advice's effect; and speed."""
     seen, root = epochs.valid[CODE], final.belief.root[:, :2]
     count = seen.sum(-1).astype(root.dtype)
     series = [
         jnp.sum(jnp.log(jnp.abs(scene.delays_m[..., 0]) + 1), -1) / jnp.maximum(count, 1),
         -jnp.log(final.weight[CODE].sum(-1) + 1e-2) / 2,
         jnp.log(jnp.sum((final.belief.mean - robust.belief.mean)[:, :2] ** 2, -1) + 1) / 2,
+        2 * jnp.minimum(jnp.hypot(*final.belief.mean[:, 3:5].T) / _FASTEST_MPS, 1),
     ]
     lasting = timeline.mean("signs", jnp.stack(series, -1), count[:, None], kept(epochs.step_s, _SIGN_MEMORY_S))
     # Capped, since beyond it the filter's own covariance speaks.

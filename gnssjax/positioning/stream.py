@@ -182,8 +182,9 @@ def step(state: StreamState, time_s: float, measurements: Mapping[str, Any] | An
     """
     if not state.time_s < time_s < np.inf:
         raise InputError(f"The epoch at {time_s} s does not follow that at {state.time_s} s. Give epochs in order.")
-    if isinstance(measurements, pd.DataFrame):
-        measurements = pd.DataFrame(measurements)  # Without attrs, which pandas would copy for every column read.
+    if isinstance(measurements, pd.DataFrame):  # One conversion costs less than reading a few columns.
+        columns = zip(measurements.columns.tolist(), measurements.to_numpy(na_value=np.nan).T, strict=True)
+        measurements = dict(columns) if len(measurements) else {}
     if len(measurements) and (absent := [name for name in _NEEDED if name not in measurements]):
         raise InputError(f"The epoch has no column {', '.join(absent)}. Give its rows of the table from `measure`.")
     names = list(zip(*(np.asarray(measurements[n]) for n in _NEEDED[:2]), strict=True)) if len(measurements) else []

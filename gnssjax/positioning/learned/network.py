@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from gnssjax.positioning.epochs import Epochs
+from gnssjax.positioning.epochs import CODE, Epochs
 from gnssjax.positioning.kalman import matmul, matvec
 from gnssjax.positioning.learned.features import DELAYS, EPOCH_FEATURES, PUSHES, SIGNAL_FEATURES, Scene
 from gnssjax.positioning.robust import Plan, has_geometry
@@ -18,6 +18,7 @@ from gnssjax.positioning.robust import Plan, has_geometry
 Weights = dict[str, Array]
 
 WIDTH = 32
+_CODE_WEIGHT_KEPT = 0.3
 _MESSAGE = 8  # of a node's values go to its neighbours
 _MOST_LOG_WEIGHT, _MOST_DELAY, _MOST_LOG_MOTION = 4.0, 1.5, 2.0
 SHAPES = {  # inputs and outputs of each layer
@@ -46,6 +47,11 @@ def initial_weights(key: PRNGKeyArray) -> Weights:
         name: jnp.pad(jax.random.normal(part, shape) * shape[0] ** -0.5 * ("head" not in name), ((0, 1), (0, 0)))
         for part, (name, shape) in zip(jax.random.split(key, len(SHAPES)), SHAPES.items(), strict=True)
     }
+
+
+def tempered(weights: Weights) -> Weights:
+    """Networks with less to say on the pseudoranges' weights: of all advice, that carries over worst to a new city."""
+    return weights | {"signal_head": jnp.asarray(weights["signal_head"]).at[..., CODE].multiply(_CODE_WEIGHT_KEPT)}
 
 
 def advise(weights: Weights, epochs: Epochs, scene: Scene) -> Advice:

@@ -14,7 +14,7 @@ from gnssjax.positioning.learned.examples import Drive, make_examples, make_sour
 from gnssjax.positioning.learned.fitting import fit_members
 from gnssjax.positioning.learned.left_out import FULL_DRIVE, calibrate_on, left_out_errors, summarise_errors
 from gnssjax.positioning.learned.model import DIRECTIONS, LearnedModel, load_pretrained
-from gnssjax.positioning.learned.network import initial_weights
+from gnssjax.positioning.learned.network import initial_weights, tempered
 from gnssjax.positioning.learned.solver import Parameters
 from gnssjax.positioning.settings import tuned_settings
 
@@ -112,7 +112,7 @@ def fit(
         )
         del examples  # before the other direction's are made
         stage(f"Calibrating the {name} bounds")
-        part = part._replace(members=members)
+        part = part._replace(members=members if start else tempered(members))
         aside = [(drive, fold) for drive, fold in zip(drives, folds, strict=True) if fold >= 0]
         errors = [left_out_errors(part, drive, fold, forward_only=forward_only) for drive, fold in aside]
         if recalibrated:

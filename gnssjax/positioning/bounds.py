@@ -73,8 +73,10 @@ def bound_columns(
     return columns | {f"cov_{_AXES[i]}_{_AXES[j]}_m2": matrix[..., i, j] for i in range(3) for j in range(i, 3)}
 
 
-def calibrate(covariance_m2: Floats, signs: Floats, error_m: Floats, weight: Floats) -> Calibration:
-    """The calibration under which 95% of the errors [epoch, 3] lie within the bound.
+def calibrate(
+    covariance_m2: Floats, signs: Floats, error_m: Floats, weight: Floats, *, share: float = 0.95
+) -> Calibration:
+    """The calibration under which `share` of the errors [epoch, 3] lie within the 95% bound.
 
     `weight` says how much each epoch counts in shaping the floor. In the coverage, all count alike.
     """
@@ -97,6 +99,7 @@ def calibrate(covariance_m2: Floats, signs: Floats, error_m: Floats, weight: Flo
     start = np.r_[0, np.log(np.median(miss_m)), np.zeros(len(centre))]
     factor, slopes = unpack(minimize(pinball, start, method="L-BFGS-B").x)
     radii = np.quantile(ratios(factor, slopes), LEVELS)
+    radii *= np.quantile(ratios(factor, slopes), share) / radii[LEVELS == 0.95]
     # The covariance takes the scale at which its Gaussian 95% circle is the bound.
     scale = radii[LEVELS == 0.95][0] / _GAUSSIAN_RADIUS
     factor, slopes[0] = factor * scale, slopes[0] + np.log(scale)

@@ -69,3 +69,11 @@ def test_each_kind_of_outage_gets_the_gain_of_its_hardest_recording(calibration)
     bound_m = bound_columns(fitted, covariance_m2, signs, satellites=satellites)["bound95_m"]
     covered = pd.Series(np.hypot(*error_m.T[:2]) <= bound_m)[hard].groupby(satellites[hard]).mean()
     np.testing.assert_allclose(covered, 0.95, atol=0.012)
+
+
+def test_a_larger_share_widens_every_level_alike(calibration):
+    covariance_m2, signs, error_m, _ = draw(0)
+    wider = calibrate(covariance_m2, signs, error_m, np.ones(len(signs)), share=0.98)
+    bound_m = bound_columns(wider, covariance_m2, signs)["bound95_m"]
+    assert np.mean(np.hypot(*error_m.T[:2]) <= bound_m) == pytest.approx(0.98, abs=0.002)
+    np.testing.assert_allclose(wider.radii, calibration.radii, rtol=0.02)

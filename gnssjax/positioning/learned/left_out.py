@@ -19,6 +19,7 @@ Errors = dict[str, NDArray]
 
 FULL_DRIVE = 700  # epochs with truth; a recording with fewer counts for less
 _OUTAGE_S, _OUTAGE_EVERY_S = 60, 180
+_FITTED_SHARE = 0.965  # of the calibration's own drives, to cover 95% of a drive that it has not seen
 _SPARED = (0, 2)  # satellites, in each kind of outage
 
 
@@ -61,7 +62,7 @@ def calibrate_on(errors: Sequence[list[Errors]]) -> Calibration:
     """The calibration from some recordings' `left_out_errors`. Each has the same say in its shape."""
     whole, sizes = _joined([runs[0] for runs in errors]), np.array([len(runs[0]["signs"]) for runs in errors])
     weight = np.repeat(1 / np.maximum(sizes, FULL_DRIVE), sizes)
-    calibration = calibrate(whole["covariance_m2"], whole["signs"], whole["error_m"], weight)
+    calibration = calibrate(whole["covariance_m2"], whole["signs"], whole["error_m"], weight, share=_FITTED_SHARE)
     cut = [run | {"recording": np.full(sizes[n], n)} for n, runs in enumerate(errors) for run in runs[1:]]
     return calibrate_outages(calibration, **_joined(cut))
 

@@ -223,7 +223,8 @@ def run_rounds(
 ) -> tuple[Round, Memory]:
     """The last round, and the memory from which a forward-only run can go on to later epochs.
 
-    If `wary`, no stop is believed in an outage. That costs a little accuracy, but lets the covariance grow there.
+    If `wary`, no stop is believed in an outage, so that the covariance grows there, and a forward-only track that is
+    lost may leap. Both cost a little accuracy elsewhere.
     """
 
     def refine(last: Round, now: tuple[Array, Memory | None]) -> tuple[Round, Memory]:
@@ -234,7 +235,7 @@ def run_rounds(
 
     weight = _first_trust(epochs) * jnp.exp(-2 * _scales_and_dfs(settings, epochs)[0])
     start = Round(blank(len(epochs.step_s), weight.dtype), weight, epochs.bias_m, 0 * epochs.bias_m + _STRAY_M**2)
-    start = start._replace(leap_m=jnp.zeros_like(epochs.step_s) if forward_only else None)
+    start = start._replace(leap_m=jnp.zeros_like(epochs.step_s) if forward_only and wary else None)
     return jax.lax.scan(refine, start, (jnp.arange(ROUNDS, dtype=weight.dtype), memory))
 
 

@@ -43,7 +43,9 @@ def test_silent_networks_leave_the_robust_track(tables):
     members = {name: x * ("head" not in name) for name, x in model.smoothed.members.items()}
     silent = replace(model, smoothed=model.smoothed._replace(members=members))
     robust = solve_track(*tables, "robust")
-    assert 3 * apart_m(silent.solve(*tables), robust).max() < apart_m(model.solve(*tables), robust).max() < 3
+    unadvised = silent.solve(*tables)
+    assert apart_m(unadvised, robust).max() < 0.15  # It has one round more.
+    assert 0.03 < apart_m(model.solve(*tables), unadvised).max() < 3
 
 
 @pytest.mark.parametrize("forward_only", [False, True])
@@ -131,11 +133,10 @@ def test_training_lowers_the_loss():
     assert rounds[-1].loss < -0.05 and rounds[-1].skipped == 0
 
 
-@pytest.mark.parametrize("method", ["robust", "learned"])
-def test_a_forward_only_track_recovers_from_a_wrong_start(drive, tables, method):
+def test_a_forward_only_track_recovers_from_a_wrong_start(drive, tables):
     measurements, fixes = tables
     sight = measurements[["sat_x_m", "sat_y_m", "sat_z_m"]].to_numpy() - fixes[["x_m", "y_m", "z_m"]].to_numpy()[0]
     early_m = (measurements["epoch"] < 3) * (sight @ [200, -200, 100]) / np.linalg.norm(sight, axis=1)
     misled = measurements.assign(corrected_range_m=measurements["corrected_range_m"] + early_m)
-    error_m = apart_m(solve_track(misled, fixes, method, forward_only=True), drive.truth)
+    error_m = apart_m(solve_track(misled, fixes, forward_only=True), drive.truth)
     assert error_m[1] > 100 and error_m[20:].max() < 25

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gnssjax.positioning.epochs import Epochs, Values, lay_out
 
-PIECE, OVERLAP = 4096, 768  # epochs that have measurements
+PIECE, OVERLAP = 2048, 768  # epochs that have measurements
 _OUTAGE_STEPS = 2.5  # A gap of more than this many usual steps, and seconds, is an outage.
 _MOST_FILLED = 300
 
@@ -51,8 +51,10 @@ def _spans(epoch: NDArray, n_epochs: int, forward_only: bool) -> Iterator[tuple[
     """Where each piece starts, where its kept part starts and ends, and where it ends."""
     edges = np.r_[0, np.unique(epoch)[1:], n_epochs]
     count, tail = len(edges) - 1, 0 if forward_only else OVERLAP // 2
-    for first in range(0, max(count - OVERLAP, 1), PIECE - OVERLAP):
-        end = min(first + PIECE, count)
+    # Two pieces would cost as much as one of twice the size. Forward-only, the cuts must not depend on what is to come.
+    size = PIECE if forward_only or count > 2 * PIECE else 2 * PIECE
+    for first in range(0, max(count - OVERLAP, 1), size - OVERLAP):
+        end = min(first + size, count)
         yield tuple(edges[[first, first and first + OVERLAP - tail, end - tail * (end < count), end]])
 
 

@@ -40,11 +40,11 @@ def test_impossible_levels_are_refused(level):
 @pytest.mark.parametrize("forward_only", [False, True])
 def test_pieces_keep_every_epoch_once(forward_only):
     rng = np.random.default_rng(0)
-    for count in [1, 768, 769, 4096, 4097, 7424, 7425, *rng.integers(1, 40_000, 20)]:
+    for count in [1, 768, 769, 2048, 2049, 3328, 3329, 4096, 4097, *rng.integers(1, 40_000, 20)]:
         epoch = np.cumsum(1 + (rng.random(count) < 0.01))
         first, begin, stop, end = np.array(list(pieces._spans(epoch, epoch[-1] + 3, forward_only))).T
         assert [*begin, epoch[-1] + 3] == [0, *stop]
-        assert (np.searchsorted(epoch, end) - np.searchsorted(epoch, first) <= 4096).all()
+        assert (np.searchsorted(epoch, end) - np.searchsorted(epoch, first) <= (2048 if len(first) > 1 else 4096)).all()
         assert (begin - first)[1:].min(initial=384) >= 384
         assert (stop == end).all() if forward_only else (end - stop)[:-1].min(initial=384) >= 384
 

@@ -98,8 +98,9 @@ def calibrate(
 
     start = np.r_[0, np.log(np.median(miss_m)), np.zeros(len(centre))]
     factor, slopes = unpack(minimize(pinball, start, method="L-BFGS-B").x)
-    radii = np.quantile(ratios(factor, slopes), LEVELS)
-    radii *= np.quantile(ratios(factor, slopes), share) / radii[LEVELS == 0.95]
+    fitted = ratios(factor, slopes)
+    radii = np.quantile(fitted, LEVELS)
+    radii *= np.quantile(fitted, share) / radii[LEVELS == 0.95]
     # The covariance takes the scale at which its Gaussian 95% circle is the bound.
     scale = radii[LEVELS == 0.95][0] / _GAUSSIAN_RADIUS
     factor, slopes[0] = factor * scale, slopes[0] + np.log(scale)
